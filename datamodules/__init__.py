@@ -1,0 +1,11 @@
+"""Data modules: the benchmarks, the demo's pictures and the user's own folders."""
+
+from opendomain.datamodules.base import DomainData
+from opendomain.datamodules.d2awa import D2AwA
+from opendomain.datamodules.domain import Domain
+from opendomain.datamodules.folders import Folders
+from opendomain.datamodules.i2awa import I2AwA
+from opendomain.datamodules.office31 import Office31
+from opendomain.datamodules.shapes import Shapes
+
+__all__ = ["D2AwA", "Domain", "DomainData", "Folders", "I2AwA", "Office31", "Shapes"]

@@ -1,0 +1,58 @@
+"""Giving a label space its attributes, from a table or from the class names."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+
+from opendomain.datamodules.readers.attribute_tables import AttributeTable
+from opendomain.features.text import embed_texts
+from opendomain.labels import LabelSpace, class_key, class_numbers, class_words
+from opendomain.messages import InputError, listing, note, suggestion
+
+
+def with_table(space: LabelSpace, table: AttributeTable) -> LabelSpace:
+    """Join the table by class name. Values outside [0, 1] are scaled by the seen classes' range alone."""
+    row_of = class_numbers(table.classes) if table.classes is not None else _numbered_rows(space, table)
+    for kind, names in (("seen", space.seen), ("novel", space.novel)):
+        if missing := [name for name in names if class_key(name) not in row_of]:
+            hint = suggestion(missing[0], table.classes or [])
+            raise InputError(f"{table.origin} has no attributes for the {kind} class(es) {listing(missing)}.{hint}")
+    values = torch.from_numpy(table.values[[row_of[class_key(name)] for name in space.seen + space.novel]])
+    seen = values[: len(space.seen)]
+    low, high = seen.amin(0).clamp(max=0), seen.amax(0).clamp(min=1)
+    values = (values - low) / (high - low)
+    return _with_values(space, tuple(table.columns), values)
+
+
+def with_embedded_names(space: LabelSpace, encoder: str, cache_dir: Path) -> LabelSpace:
+    """A class's attributes are how close its name is to each seen class's name, in a sentence encoder's space."""
+    columns = tuple(f"like {name}" for name in space.seen)
+    if all(name.isdecimal() for name in space.seen):
+        if space.novel:
+            raise InputError("The classes are numbers, which say nothing about the novel ones. Give `attributes`.")
+        note("No attribute table, and the classes are numbers: each class is its own attribute.")
+        return _with_values(space, columns, torch.eye(len(space.seen)))
+    note("No attribute table: class names embedded as text stand in.")
+    vectors = embed_texts([class_words(name) for name in space.seen + space.novel], encoder, cache_dir)
+    seen = vectors[: len(space.seen)]
+    return _with_values(space, columns, torch.cat([seen @ seen.T, vectors[len(seen) :] @ seen.T]).clamp(0, 1))
+
+
+def _with_values(space: LabelSpace, columns: tuple[str, ...], values: torch.Tensor) -> LabelSpace:
+    seen, novel = values[: len(space.seen)].clone(), values[len(space.seen) :].clone()
+    return replace(
+        space, attribute_names=columns, seen_attributes=seen, novel_attributes=novel if space.novel else None
+    )
+
+
+def _numbered_rows(space: LabelSpace, table: AttributeTable) -> dict[str, int]:
+    """A bare table goes with classes that are numbers, where those show whether they count from 0 or from 1."""
+    names, rows = space.seen + space.novel, len(table.values)
+    remedy = "Add a first column with each row's class, headed `class`."
+    if not all(name.isdecimal() for name in names):
+        raise InputError(f"{table.origin} has no class names, and classes are never joined by position. {remedy}")
+    if "0" not in names and str(rows) not in names:
+        raise InputError(f"{table.origin} has no class names, and its first row could be class 0 or 1. {remedy}")
+    first = 0 if "0" in names else 1
+    return {str(first + row): row for row in range(rows)}

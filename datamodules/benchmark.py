@@ -1,0 +1,52 @@
+"""What the benchmarks share: a fixed class split, and downloads under one root."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+from opendomain.contracts import Needs
+from opendomain.datamodules.base import DomainData
+from opendomain.datamodules.domain import Domain
+from opendomain.datamodules.downloads import Download
+from opendomain.datamodules.readers.attribute_tables import AttributeTable, read_attributes
+from opendomain.labels import LabelSpace, class_key, distinct_classes
+from opendomain.messages import InputError
+
+
+class Benchmark(DomainData):
+    """A published task. Its novel classes' names and number belong to its definition, not to the target's labels.
+
+    Args:
+        root: The folder that the downloads were unpacked in.
+    """
+
+    SEEN: ClassVar[tuple[str, ...]]
+    NOVEL: ClassVar[tuple[str, ...]]
+    DOMAINS: ClassVar[Mapping[str, Download]]
+    ATTRIBUTES: ClassVar[Download | None] = None
+
+    def __init__(self, source: str, target: str, root: str | Path = "data", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        for domain in (source, target):
+            if domain not in self.DOMAINS:
+                raise InputError(f"{type(self).__name__} has no domain {domain}; it has {', '.join(self.DOMAINS)}.")
+        if source == target:
+            raise InputError(f"The source and the target are both {source}. Choose two of {', '.join(self.DOMAINS)}.")
+        self.source, self.target, self.root = source, target, Path(root).expanduser()
+
+    def read_sources(self) -> tuple[list[Domain], LabelSpace]:
+        space = LabelSpace(distinct_classes(self.SEEN), distinct_classes(self.NOVEL), len(self.NOVEL))
+        return [self.DOMAINS[self.source].read(self.root, self.SEEN)], space
+
+    def read_target(self, seen: Sequence[str]) -> Domain:
+        return self.DOMAINS[self.target].read(self.root, self.SEEN + self.NOVEL)
+
+    def read_attributes(self) -> AttributeTable | None:
+        return None if self.ATTRIBUTES is None else read_attributes(self.ATTRIBUTES.find(self.root))
+
+    def check_options(self, needs: Needs, trained: LabelSpace | None) -> None:
+        if trained is not None and set(map(class_key, trained.seen)) != set(map(class_key, self.SEEN)):
+            raise InputError(f"The model was trained on other seen classes than {type(self).__name__}'s.")
+
+    def describe(self) -> dict[str, Any]:
+        return super().describe() | {"task": f"{self.source} → {self.target}"}

@@ -1,0 +1,84 @@
+"""The public data sets as they unpack: where to get each, and how to find it under a root folder."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from opendomain.datamodules.domain import Domain
+from opendomain.datamodules.readers.trees import read_tree
+from opendomain.labels import class_key
+from opendomain.messages import InputError, listing
+
+
+@dataclass(frozen=True)
+class Download:
+    """One archive.
+
+    Attributes:
+        title: Its name in messages.
+        where: How to get it.
+        places: Folders below the root where its class folders may be; the first is where it unpacks to.
+        example: A picture's path below such a folder.
+    """
+
+    title: str
+    where: str
+    places: tuple[str, ...]
+    example: str
+
+    def find(self, root: Path) -> Path:
+        tried = [root / place for place in self.places]
+        for folder in tried:
+            if folder.is_dir():
+                return folder
+        raise InputError(
+            f"{self.title} was not found.\n"
+            f"  Tried:    {', '.join(str(folder.absolute()) for folder in tried)}\n"
+            f"  Get it:   {self.where}\n"
+            f"  Expected: {tried[0] / self.example}\n"
+            "Unpack it there, or point --data.root at the folder that holds it."
+        )
+
+    def read(self, root: Path, classes: Sequence[str]) -> Domain:
+        """The pictures of these classes, all of which have to be there."""
+        domain = read_tree(self.find(root), classes)
+        found = set(map(class_key, domain.classes))
+        if missing := [name for name in classes if class_key(name) not in found]:
+            raise InputError(
+                f"{domain.origin} has no picture of {listing(missing)}. Is {self.title} unpacked whole? "
+                f"Expected files such as {domain.origin / self.example}, from {self.where}."
+            )
+        return domain
+
+
+AWA2 = Download(
+    "Animals with Attributes 2",
+    "AwA2-data.zip at https://cvml.ist.ac.at/AwA2/",
+    ("Animals_with_Attributes2/JPEGImages", "AwA2/Animals_with_Attributes2/JPEGImages", "AwA2/JPEGImages"),
+    "giant+panda/giant+panda_10001.jpg",
+)
+AWA2_ATTRIBUTES = Download(
+    "AwA2's attribute table",
+    AWA2.where,
+    tuple(place.removesuffix("/JPEGImages") for place in AWA2.places),
+    "predicate-matrix-binary.txt",
+)
+I2AWA_SOURCE = Download(
+    "I2AwA's source pictures",
+    "the links in the README of https://github.com/junbaoZHUO/UODTN (non-commercial use)",
+    ("3D2", "I2AwA/3D2", "3D/3D2"),
+    "spider+monkey-n02493793/6.jpg",
+)
+
+
+def domainnet(domain: str) -> Download:
+    places = (domain, f"DomainNet/{domain}", f"domainnet/{domain}")
+    example = f"bat/{domain}_021_000001.jpg"
+    return Download(f"DomainNet's {domain} domain", f"{domain}.zip at https://ai.bu.edu/M3SDA/", places, example)
+
+
+def office31(domain: str) -> Download:
+    parents = ("", "office31/", "Office31/", "Office-31/", "Original_images/")
+    places = tuple(f"{parent}{domain}{inner}" for parent in parents for inner in ("/images", ""))
+    where = "the Office archive at https://faculty.cc.gatech.edu/~judy/domainadapt/"
+    return Download(f"Office-31's {domain} domain", where, places, "back_pack/frame_0001.jpg")

@@ -1,0 +1,125 @@
+"""The user's own data."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from opendomain.contracts import Needs
+from opendomain.datamodules.base import DomainData
+from opendomain.datamodules.domain import Domain
+from opendomain.datamodules.readers import read_domain
+from opendomain.datamodules.readers.attribute_tables import AttributeTable, read_attributes
+from opendomain.datamodules.readers.tables import read_names
+from opendomain.labels import LabelSpace, class_key, distinct_classes
+from opendomain.messages import InputError, listing, note
+
+
+class Folders(DomainData):
+    """Your own folders of pictures, list files or feature files.
+
+    Args:
+        source: A folder with a subfolder for each class, a list file or a feature file. `--data.source+ B` adds one.
+        target: The same, or pictures without labels in a flat or nested folder.
+        seen: A file of class names, one a line: use only these source classes.
+        num_novel: The number of novel classes. Estimated when neither this nor novel_names is given.
+        novel_names: A file of the novel classes' names, one a line.
+        attributes: A class-by-attribute table, or an AwA2 folder. Without it, class names are embedded as text.
+        target_labels: Whether the target's subfolders or listed labels are its classes, to be scored against.
+            With `auto` they are when one of them names a seen class.
+    """
+
+    def __init__(
+        self,
+        source: list[str | Path] | str | Path | None = None,
+        target: str | Path | None = None,
+        seen: str | Path | None = None,
+        num_novel: int | None = None,
+        novel_names: str | Path | None = None,
+        attributes: str | Path | None = None,
+        target_labels: bool | Literal["auto"] = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        if target is None:
+            raise InputError("Folders needs a `target`: a folder of pictures, a list file or a feature file.")
+        if num_novel is not None and num_novel < 0:
+            raise InputError(f"num_novel must be 0 or more, not {num_novel}.")
+        sources = source if isinstance(source, list) else [] if source is None else [source]
+        self.sources = [Path(path).expanduser() for path in sources]
+        self.target = Path(target).expanduser()
+        self.seen, self.novel_names, self.attributes = (
+            None if path is None else Path(path).expanduser() for path in (seen, novel_names, attributes)
+        )
+        self.num_novel = num_novel
+        self.target_labels = target_labels
+
+    def read_sources(self) -> tuple[list[Domain], LabelSpace]:
+        if not self.sources:
+            raise InputError("Training needs a `source`: a folder for each class, a list file or a feature file.")
+        sources = [read_domain(path) for path in self.sources]
+        for source in sources:
+            if not source.classes:
+                raise InputError(f"{source.origin} has no labelled sample. {_HOW_TO_LABEL}")
+            if bare := [name for name, label in zip(source.names, source.labels, strict=True) if label is None]:
+                note(f"{source.origin}: left out {len(bare)} sample(s) without a class: {listing(bare, 3)}")
+        found = [name for source in sources for name in (*source.classes, *source.empty_classes)]
+        seen = distinct_classes(found)
+        if self.seen is not None:
+            wanted = read_names(self.seen)
+            keys = set(map(class_key, wanted))
+            seen = distinct_classes([*(name for name in seen if class_key(name) in keys), *wanted])
+        novel = distinct_classes(read_names(self.novel_names)) if self.novel_names else ()
+        if novel and self.num_novel is not None and self.num_novel > len(novel):
+            raise InputError(f"num_novel is {self.num_novel}, but {self.novel_names} has only {len(novel)} names.")
+        return sources, LabelSpace(seen, novel, len(novel) if novel and self.num_novel is None else self.num_novel)
+
+    def read_target(self, seen: Sequence[str]) -> Domain:
+        target = read_domain(self.target)
+        kind = "subfolders" if self.target.is_dir() else "labels"
+        keys = set(map(class_key, seen))
+        shared = sum(class_key(name) in keys for name in target.classes)
+        if not target.classes:
+            if self.target_labels is True:
+                raise InputError(f"target_labels is true, but {self.target} has no {kind}.")
+            note(f"Target {self.target}: unlabelled.")
+            return target
+        if self.target_labels is True or (self.target_labels == "auto" and shared):
+            note(f"Target {self.target}: its {kind} are read as classes ({shared} seen), for the metrics only.")
+            return target
+        why = "target_labels is false" if self.target_labels is False else f"none of its {kind} names a seen class"
+        note(f"Target {self.target}: read as unlabelled, as {why} ({listing(target.classes, 3)}).")
+        return target.unlabelled()
+
+    def read_attributes(self) -> AttributeTable | None:
+        return None if self.attributes is None else read_attributes(self.attributes)
+
+    def check_options(self, needs: Needs, trained: LabelSpace | None) -> None:
+        if trained is None:
+            unused = {} if needs.attributes else {"attributes": self.attributes}
+            unused |= {} if needs.novel_classes else {"novel_names": self.novel_names}
+            counted = needs.novel_classes or self.num_novel is None
+            _point_out([*(o for o, path in unused.items() if path), *([] if counted else ["num_novel"])], "this method")
+            return
+        for option, path, names in (
+            ("seen", self.seen, trained.seen),
+            ("novel_names", self.novel_names, trained.novel),
+        ):
+            if path is not None and set(map(class_key, read_names(path))) != set(map(class_key, names)):
+                raise InputError(
+                    f"{path} differs from the {option} that the model was trained with. Fit again to change it."
+                )
+        if self.num_novel not in (None, trained.num_novel):
+            raise InputError("num_novel differs from what the model was trained with. Fit again to change it.")
+        given = {"source": self.sources, "attributes": self.attributes}
+        _point_out([option for option, value in given.items() if value], "a trained model")
+
+
+_HOW_TO_LABEL = (
+    "A source is a folder with a subfolder for each class, a list with a label on each line, "
+    "or a feature file with labels (`x_feats.csv` goes with `x_labels.csv`)."
+)
+
+
+def _point_out(options: list[str], user: str) -> None:
+    if options:
+        note(f"Not used by {user}: {', '.join(options)}.")

@@ -1,0 +1,154 @@
+"""Features that were extracted elsewhere: .npy, .npz, .mat, and rows of numbers as text."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+
+from opendomain.datamodules.domain import Domain
+from opendomain.datamodules.readers.tables import (
+    content_lines,
+    find_delimiter,
+    is_number,
+    read_names,
+    read_text,
+    split_rows,
+)
+from opendomain.messages import InputError, listing
+
+_BINARY = (".npy", ".npz", ".mat")
+_FEATURES = ("features", "feats", "fts", "fea", "x", "embeddings")
+_LABELS = ("labels", "label", "y")
+_PATHS = ("paths", "image_files", "filenames")
+_CLASSES = ("classes", "class_names", "allclasses_names")
+_FEATURE_WORD = re.compile(r"(features|feats|embeddings)$", re.IGNORECASE)
+_HEAD = 1 << 18
+
+
+def is_feature_file(path: Path) -> bool:
+    return path.suffix.lower() in _BINARY or _first_numeric_line(read_text(path, _HEAD)) is not None
+
+
+def read_features(path: Path) -> Domain:
+    """Read a feature file, with the labels, paths and class names that are in it or beside it."""
+    arrays = read_arrays(path) if path.suffix.lower() in _BINARY else {"features": _read_numbers(path)}
+    features = _pick(arrays, _FEATURES)
+    if features is None and len(arrays) == 1:
+        (features,) = arrays.values()
+    if features is None:
+        raise InputError(f"{path} holds {listing(arrays)}, but no array called {' or '.join(_FEATURES)}.")
+    if features.ndim != 2 or features.dtype.kind not in "fiub" or not features.size:
+        raise InputError(f"{path}: expected a row of numbers for each sample, found {features.dtype} {features.shape}.")
+    labels, names = _column(path, arrays, _LABELS), _column(path, arrays, _PATHS)
+    matlab = path.suffix.lower() == ".mat"
+    if matlab and len(labels or names or features) == features.shape[1] != features.shape[0]:
+        features = features.T  # a column for each sample
+    for kind, column in (("labels", labels), ("paths", names)):
+        if column is not None and len(column) != len(features):
+            raise InputError(f"{path} has {len(features)} rows of features but {len(column)} {kind}.")
+    with np.errstate(over="ignore"):
+        features = np.ascontiguousarray(features, dtype=np.float32)
+    if len(broken := np.flatnonzero(~np.isfinite(features).all(1))):
+        raise InputError(f"{path} holds NaN or infinite values, in row(s) {listing(broken + 1)} (counted from 1).")
+    names = names or [str(row) for row in range(len(features))]
+    if labels is None:
+        return Domain(path, names, [None] * len(features), features=features)
+    classes = _column(path, arrays, _CLASSES)
+    if classes is None and matlab and (splits := path.with_name("att_splits.mat")).is_file():
+        classes = strings(read_arrays(splits)["allclasses_names"])
+    return Domain(path, names, _named(path, labels, classes, first=int(matlab)), features=features)
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    """The arrays of a NumPy or MATLAB file. Pickled objects are refused, as loading one can run code."""
+    try:
+        if path.suffix.lower() == ".mat":
+            from scipy.io import loadmat
+
+            return {key: value for key, value in loadmat(path).items() if not key.startswith("__")}
+        with path.open("rb") as stream:
+            loaded = np.load(stream)
+            return {"features": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except NotImplementedError as error:
+        raise InputError(f"{path} is a MATLAB 7.3 file. Save it with `save(..., '-v7')`.") from error
+    except Exception as error:  # SciPy and NumPy raise many kinds for a damaged file
+        pickled = "pickle" in str(error) and not isinstance(error, BadZipFile)
+        cause = "it is damaged or holds Python objects; save plain numbers and strings" if pickled else error
+        raise InputError(f"{path} can't be read: {cause}.") from error
+
+
+def strings(array: np.ndarray) -> list[str]:
+    """An array's values as text. MATLAB's cells are unwrapped, and 3.0 is `3`."""
+    values: list[Any] = array.ravel().tolist()
+    values = [value.ravel()[0].item() if isinstance(value, np.ndarray) else value for value in values]
+    values = [int(value) if isinstance(value, float) and value.is_integer() else value for value in values]
+    return [(value.decode() if isinstance(value, bytes) else str(value)).strip() for value in values]
+
+
+def _pick(arrays: Mapping[str, np.ndarray], keys: Sequence[str]) -> np.ndarray | None:
+    return next((array for key in keys for name, array in arrays.items() if name.lower() == key), None)
+
+
+def _column(path: Path, arrays: Mapping[str, np.ndarray], keys: Sequence[str]) -> list[str] | None:
+    """From the file itself, or from beside it: `real_feats.csv` goes with `real_labels.csv`."""
+    if (array := _pick(arrays, keys)) is not None:
+        return strings(array)
+    for key in keys:
+        stem = _FEATURE_WORD.sub(key, path.stem) if _FEATURE_WORD.search(path.stem) else f"{path.stem}_{key}"
+        if (file := path.with_name(f"{stem}.npy")).is_file():
+            return strings(read_arrays(file)["features"])
+        for file in (path.with_name(f"{stem}.csv"), path.with_name(f"{stem}.txt")):
+            if file.is_file():
+                return read_names(file) if keys is _CLASSES else _read_column(file, keys)
+    return None
+
+
+def _read_column(path: Path, headings: Sequence[str]) -> list[str]:
+    cells = [line.strip(',;"') for _, line in content_lines(read_text(path))]
+    cells = cells[1:] if cells and cells[0].lower() in (*headings, "class", "path") else cells
+    # `numpy.savetxt` writes the label 3 as 3.000000000000000000e+00.
+    return [str(int(float(cell))) if re.fullmatch(r"-?\d+\.\d+e\+\d+|-?\d+\.0+", cell) else cell for cell in cells]
+
+
+def _named(path: Path, labels: list[str], classes: list[str] | None, first: int) -> list[str | None]:
+    """Labels as class names. -1 and blanks mark a sample without a label."""
+    name_of: dict[str, str | None] = {"-1": None, "": None, "nan": None}
+    used = set(labels) - name_of.keys()
+    if classes is not None and all(label.isdecimal() for label in used):
+        first = 0 if "0" in used else 1 if str(len(classes)) in used else first
+        name_of |= {str(number): name for number, name in enumerate(classes, first)}
+        if unnamed := sorted(used - name_of.keys()):
+            raise InputError(f"{path} has {len(classes)} class names, and none for the label(s) {listing(unnamed)}.")
+    return [name_of.get(label, label) for label in labels]
+
+
+def _first_numeric_line(head: str) -> int | None:
+    """Where the numbers start, below at most a few lines of title and header."""
+    for number, line in content_lines(head)[:6]:
+        cells = [cell for cell in re.split(r'[\s;,|"]+', line) if cell]
+        if len(cells) > 2 and all(map(is_number, cells[:-1])):  # the last cell may have been cut short
+            return number
+    return None
+
+
+def _read_numbers(path: Path) -> np.ndarray:
+    text = read_text(path)
+    first = _first_numeric_line(text[:_HEAD]) or 1
+    text = "\n" * (first - 1) + text.split("\n", first - 1)[-1]
+    delimiter = find_delimiter(text[:_HEAD])
+    if delimiter != ",":
+        text = text.replace(",", ".")
+    try:
+        numbers = np.loadtxt(io.StringIO(text), np.float32, delimiter=delimiter, ndmin=2)
+    except ValueError:  # not plain numbers throughout: go cell by cell, which can name the line
+        rows = split_rows(path, text, delimiter)
+        for line, cells in rows:
+            if len(cells) != len(rows[0].cells) or not all(map(is_number, cells)):
+                raise InputError(f"{path}, line {line}: expected {len(rows[0].cells)} numbers.") from None
+        numbers = np.array([row.cells for row in rows], np.float32)
+    # pandas heads its columns 0, 1, 2, ... unless told otherwise.
+    return numbers[1:] if np.array_equal(numbers[0], np.arange(numbers.shape[1])) else numbers

@@ -1,0 +1,1 @@
+"""Experiment configs. A `--config` path that starts with `experiments/` is looked up here."""

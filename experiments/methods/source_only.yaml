@@ -1,0 +1,5 @@
+# A classifier trained on the source alone, which calls unsure samples unknown.
+model:
+  class_path: opendomain.methods.SourceOnly
+trainer:
+  max_epochs: 30

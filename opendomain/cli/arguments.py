@@ -1,0 +1,185 @@
+"""Config files and flags, merged before the parser sees them so that nothing is inherited or dropped unnoticed."""
+
+import re
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from opendomain.messages import InputError, suggestion
+
+Config = dict[str, Any]
+
+_CLASS_SECTIONS = ("model", "data")
+_SCHEDULE = (
+    *("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "callbacks", "check_val_every_n_epoch"),
+    *("val_check_interval", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
+)
+_PYTHON_SPELLING = {"None": "null"}
+
+
+@dataclass
+class Arguments:
+    """`config` is all the files, merged. `flags` come after it, as (name, value); the value is None for a switch."""
+
+    config: Config
+    flags: list[tuple[str, str | None]]
+
+    def flag(self, name: str) -> str | None:
+        """The value of `--data.target`, say, in either of its spellings."""
+        return next((value for given, value in reversed(self.flags) if _short(given) == name), None)
+
+    def flags_under(self, section: str) -> list[str]:
+        return [name for name, _ in self.flags if name.startswith(f"--{section}.") and not name.endswith(".help")]
+
+    def class_name(self, section: str) -> str | None:
+        """The class that the flags or the config choose, without its module."""
+        name = self.flag(f"--{section}") or (self.config.get(section) or {}).get("class_path")
+        return name and name.rpartition(".")[2]
+
+    @property
+    def ask_for_help(self) -> bool:
+        return any(name in ("-h", "--help") or name.endswith(".help") for name, _ in self.flags)
+
+
+def read_arguments(command: str, options: list[str]) -> Arguments:
+    """Files are merged in order, and flags win over every file wherever they stand."""
+    arguments = Arguments({}, [])
+    for name, value in _pairs(options):
+        if name not in ("-c", "--config"):
+            arguments.flags.append((name, _PYTHON_SPELLING.get(value or "", value)))
+        elif value is None:
+            raise InputError(f"{name} needs a file.")
+        else:
+            _lay_over(arguments.config, _read_config(value))
+    for section in _CLASS_SECTIONS:
+        chosen = [value for name, value in arguments.flags if name == f"--{section}" and value]
+        if len(set(chosen)) > 1:
+            raise InputError(f"--{section} is given more than once: {', '.join(chosen)}.")
+        if chosen and re.fullmatch(r"[\w.]+", chosen[0]) and not chosen[0].endswith((".yaml", ".yml", ".json")):
+            _choose_class(arguments.config, section, chosen[0])
+            arguments.flags = [(name, value) for name, value in arguments.flags if name != f"--{section}"]
+    if not arguments.ask_for_help:
+        _complete(command, arguments)
+    return arguments
+
+
+def _complete(command: str, arguments: Arguments) -> None:
+    for name in ("--data.source", "--data.target"):
+        if len({value for given, value in arguments.flags if _short(given) == name}) > 1:
+            raise InputError(f"{name} is given more than once. There is one target; `--data.source+ B` adds a source.")
+    if arguments.flag("--data.batch_size") and arguments.flag("--model.batch_size"):
+        raise InputError("--data.batch_size takes the place of --model.batch_size. Give one of them.")
+    if arguments.class_name("data") is None:
+        if not arguments.flags_under("data") and not arguments.config.get("data"):
+            raise InputError("No data was named. Give a benchmark's --config, or --data.target for your own folders.")
+        _choose_class(arguments.config, "data", "Folders")
+    if command in ("fit", "prepare"):
+        if arguments.class_name("model") is None:
+            raise InputError("No method was named. Add one, such as --config experiments/methods/srosda.yaml.")
+    elif not (arguments.flag("--ckpt_path") or arguments.config.get("ckpt_path")):
+        raise InputError(f"`{command}` needs a trained model: --ckpt_path RUN/checkpoints/last.ckpt.")
+    elif flags := arguments.flags_under("model"):
+        raise InputError(f"{flags[0]} can't be set: the checkpoint fixes the model.")
+
+
+def _pairs(options: list[str]) -> list[tuple[str, str | None]]:
+    pairs: list[tuple[str, str | None]] = []
+    for option in options:
+        if option.startswith("--") or option in ("-c", "-h"):
+            name, equals, value = option.partition("=")
+            pairs.append((name, value if equals else None))
+        elif pairs and pairs[-1][1] is None:
+            pairs[-1] = (pairs[-1][0], option)
+        else:
+            raise InputError(f"`{option}` belongs to no option. A value with spaces needs quotes.")
+    return pairs
+
+
+def _short(name: str) -> str:
+    return name.replace(".init_args.", ".", 1)
+
+
+def _read_config(name: str) -> Config:
+    path, shipped = Path(name).expanduser(), Path(str(files("opendomain.experiments")))
+    if not path.exists() and path.parts[:1] == ("experiments",):
+        path = shipped.joinpath(*path.parts[1:])
+    try:
+        config = yaml.load(path.read_bytes(), _Loader)
+    except OSError as error:
+        known = [f"experiments/{file.relative_to(shipped).as_posix()}" for file in shipped.rglob("*.yaml")]
+        raise InputError(f"The config {name} can't be read: {error.strerror}.{suggestion(name, known)}") from error
+    except yaml.YAMLError as error:
+        raise InputError(f"The config {name} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(config, dict):
+        raise InputError(f"The config {name} should hold sections such as `model:` and `data:`.")
+    config = _nested(config)
+    for section in _CLASS_SECTIONS:
+        if config.get(section) is not None:
+            config[section] = _in_full(name, section, config[section])
+    return config
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads `1e-3` as a number, and refuses a repeated key where YAML would keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        for key, _ in node.value:
+            if keys.count(key.value) > 1:
+                raise yaml.YAMLError(f"`{key.value}` is given twice, first on line {key.start_mark.line + 1}")
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"^[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789")
+)
+
+
+def _nested(config: Config) -> Config:
+    """`trainer.max_epochs: 5` as sections."""
+    nested: Config = {}
+    for key, value in config.items():
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        _merge(nested, value)
+    return nested
+
+
+def _in_full(name: str, section: str, value: object) -> Config:
+    """A class's section as `class_path` and `init_args`, from any of its short forms."""
+    if isinstance(value, str):
+        return {"class_path": value}
+    if not isinstance(value, dict):
+        raise InputError(f"In the config {name}, `{section}` should hold a class_path and its init_args.")
+    full = {key: item for key, item in value.items() if key in ("class_path", "init_args", "dict_kwargs") and item}
+    loose = {key: item for key, item in value.items() if key not in ("class_path", "init_args", "dict_kwargs")}
+    _merge(full, {"init_args": loose} if loose else {})
+    return full
+
+
+def _lay_over(config: Config, later: Config) -> None:
+    """A file that names a model replaces the earlier model and its schedule whole."""
+    if (later.get("model") or {}).get("class_path") and (config.get("model") or {}).get("class_path"):
+        del config["model"]
+        config["trainer"] = {k: v for k, v in (config.get("trainer") or {}).items() if k not in _SCHEDULE}
+    if data_class := (later.get("data") or {}).get("class_path"):
+        _choose_class(config, "data", data_class)
+    _merge(config, later)
+
+
+def _choose_class(config: Config, section: str, class_path: str) -> None:
+    """Another class inherits none of the earlier one's arguments."""
+    earlier = config.get(section) or {}
+    same = earlier.get("class_path", class_path).rpartition(".")[2] == class_path.rpartition(".")[2]
+    config[section] = (earlier if same else {}) | {"class_path": class_path}
+
+
+def _merge(config: Config, later: Config) -> None:
+    for key, value in later.items():
+        if isinstance(value, dict) and isinstance(config.get(key), dict):
+            _merge(config[key], value)
+        else:
+            config[key] = value

@@ -1,0 +1,202 @@
+"""Lightning's four subcommands, each ending in a run folder; and `prepare`, which stops before training."""
+
+import json
+import logging
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.fabric.utilities.warnings import PossibleUserWarning
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from opendomain.cli.arguments import Arguments
+from opendomain.cli.parser import Parser
+from opendomain.datamodules import DomainData
+from opendomain.hardware import default_device, fastest_precision
+from opendomain.messages import InputError, note
+from opendomain.methods import Method
+from opendomain.methods.checkpoints import method_from, read_checkpoint
+from opendomain.methods.record import Record
+from opendomain.report.terminal import print_outcome
+from opendomain.runs import Results, Tracker
+from opendomain.runs.callbacks import LastCheckpoint, TrainingProgress
+from opendomain.runs.folder import CHECKPOINT, choose_folder, claim_folder
+from opendomain.runs.history import History
+from opendomain.runs.results import task_facts
+
+_TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
+_DEFAULT_EPOCHS = 20
+
+
+def run(command: str, arguments: Arguments) -> None:
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PossibleUserWarning)  # advice on workers and logging that doesn't apply here
+        warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=DeprecationWarning)
+        warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=FutureWarning)
+        try:
+            CLI(command, arguments)
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from error
+        except SIGTERMException:  # Lightning would exit with status 0
+            raise SystemExit(128 + signal.SIGTERM) from None
+
+
+class CLI(LightningCLI):
+    model: Method
+    datamodule: DomainData
+
+    def __init__(self, command: str, arguments: Arguments) -> None:
+        self.command, self.arguments = command, arguments
+        self.training = command in ("fit", "prepare")
+        self.trained = None if self.training or arguments.ask_for_help else self._trained_method()
+        _import_from_working_folder()
+        super().__init__(
+            Method,
+            DomainData,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            save_config_callback=None,
+            seed_everything_default=0,
+            parser_class=Parser,
+            parser_kwargs={"prog": "opendomain"},
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the one that was asked for, as each parser takes a while to build."""
+        name = "fit" if self.training else self.command
+        return {name: LightningCLI.subcommands()[name] | {"weights_only", "verbose", "return_predictions"}}
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--out", type=str | None, help="The run's folder; by default a new one under runs/.")
+        parser.add_lightning_class_args(Method, "model", subclass_mode=True, required=self.training)
+        parser.add_lightning_class_args(DomainData, "data", subclass_mode=True)
+        parser.add_class_arguments(Tracker, "wandb", skip={"save_dir"}, instantiate=False)
+        parser.add_lightning_class_args(self.trainer_class, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        flags = [name if value is None else f"{name}={value}" for name, value in self.arguments.flags]
+        config = [] if self.arguments.ask_for_help else [f"--config={yaml.safe_dump(self.arguments.config)}"]
+        self.config = parser.parse_args([*self.subcommands(), *config, *flags])
+        self.options = self.config[self.config.subcommand]
+
+    def _parse_ckpt_path(self) -> None:
+        """LightningCLI would let a checkpoint's hyperparameters override the flags, without a word."""
+
+    def instantiate_classes(self) -> None:
+        trainer = self.options.trainer
+        if self.training and trainer.precision is None:
+            device = torch.device("cpu") if trainer.accelerator == "cpu" else default_device()
+            trainer.precision = fastest_precision(device)
+        if self.training and trainer.max_epochs is None and trainer.max_steps == -1:
+            trainer.max_epochs = _DEFAULT_EPOCHS
+        if not self.training and any(name == "--trainer.precision" for name, _ in self.arguments.flags):
+            note("--trainer.precision is not used: a trained model always answers in float32.")
+        self.config_init = self.parser.instantiate_classes(self.config)
+        self.datamodule = self._get(self.config_init, "data")
+        self.model = self.trained or self._get(self.config_init, "model")
+        label = f"{type(self.model).__name__}-{type(self.datamodule).__name__}".lower()
+        self.folder = choose_folder(self.options.out, label if self.training else f"{label}-{self.command}")
+        self.results = Results(self.folder)
+        self.trainer = self.instantiate_trainer(**self._run_plumbing())
+
+    def _run_plumbing(self) -> dict[str, Any]:
+        """The user's callbacks and loggers, and the run folder's."""
+        given = self._get(self.config_init, "trainer")
+        callbacks, loggers = _as_list(given.callbacks), _as_list(given.logger)
+        callbacks.append(self.results)
+        if self.training and given.enable_checkpointing is not False:
+            callbacks.append(LastCheckpoint(self.folder / CHECKPOINT))
+        if given.enable_progress_bar is not False and not any(isinstance(c, ProgressBar) for c in callbacks):
+            callbacks.append(TrainingProgress())
+        wandb = self.options.wandb.as_dict()
+        replaced = given.logger is False or any(isinstance(logger, WandbLogger) for logger in loggers)
+        if replaced and (flags := self.arguments.flags_under("wandb")):
+            raise InputError(f"{flags[0]} has no effect with this trainer.logger. Leave one of them out.")
+        unasked = self.command == "predict" and not self.arguments.flags_under("wandb")
+        self.tracker = None if replaced or unasked or wandb["mode"] == "disabled" else Tracker(self.folder, **wandb)
+        return {
+            "callbacks": callbacks,
+            "logger": [History(self.folder), *loggers, *filter(None, [self.tracker])],
+            "default_root_dir": given.default_root_dir or self.folder,
+            "enable_checkpointing": self.training and given.enable_checkpointing is not False,
+        }
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        self.model.check_trainer(self.trainer)
+        if self.training:
+            self.model.import_extra_losses()
+            self._check_resumed_checkpoint()
+        data = self.datamodule.serve(self.model, self.training, self.trainer.strategy.root_device)
+        if self.command == "prepare":
+            print(f"Ready: the weights are fetched, and the features are cached in {self.datamodule.cache_dir}.")
+            return
+        if self.command in ("validate", "test") and not data.target_classes:
+            raise InputError(f"`{self.command}` needs a target with labels. Use `predict` for one without.")
+        config = self._resolved_config()
+        claim_folder(self.folder, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        status = 1
+        try:
+            if self.tracker is not None:
+                self.tracker.log_task(type(self.model).__name__, task_facts(self.datamodule, data), config)
+            self._pass_over_data()
+            status = 0
+        finally:
+            tracking = self.tracker and self.tracker.finish(status)
+        if self.results.outcome is not None:
+            print_outcome(self.results.outcome, self.folder, tracking)
+
+    def _pass_over_data(self) -> None:
+        if self.command == "predict":
+            self.trainer.predict(self.model, self.datamodule, return_predictions=False)
+            return
+        if self.command == "fit":
+            self.trainer.fit(self.model, self.datamodule, ckpt_path=self.options.ckpt_path, weights_only=True)
+        evaluate = self.trainer.validate if self.command == "validate" else self.trainer.test
+        evaluate(self.model, self.datamodule, verbose=False)
+
+    def _resolved_config(self) -> dict[str, Any]:
+        """Without `out`, so that the file can be run again as it is."""
+        config = json.loads(self._parser(self.subcommand).dump(self.options, format="json", skip_none=False))
+        return {key: value for key, value in config.items() if key != "out" and value is not None}
+
+    def _trained_method(self) -> Method:
+        """From the checkpoint alone. A class in the working folder is imported only if the user names it too."""
+        checkpoint = read_checkpoint(self.arguments.flag("--ckpt_path") or self.arguments.config["ckpt_path"])
+        saved, named = Record.read(checkpoint).class_path.rpartition(".")[2], self.arguments.class_name("model")
+        if named is not None:
+            if named != saved:
+                raise InputError(f"The checkpoint holds a {saved}, but the config or --model names {named}.")
+            _import_from_working_folder()
+            note("The model's settings come from the checkpoint.")
+        self.arguments.config.pop("model", None)
+        return method_from(checkpoint)
+
+    def _check_resumed_checkpoint(self) -> None:
+        if self.options.ckpt_path is not None:
+            saved = read_checkpoint(self.options.ckpt_path).get("hyper_parameters", {})
+            for key in sorted(saved.keys() | self.model.hparams.keys()):
+                if (then := saved.get(key)) != (now := self.model.hparams.get(key)):
+                    raise InputError(f"The checkpoint was trained with {key} = {then}, but this run has {now}.")
+
+
+def _import_from_working_folder() -> None:
+    """A `class_path` may name a file there. It goes last, so that it hides no installed package."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+
+
+def _as_list(value: Any) -> list[Any]:
+    return [] if value is None or isinstance(value, bool) else list(value) if isinstance(value, list) else [value]

@@ -1,0 +1,101 @@
+"""What data modules and methods pass to each other. Neither side imports the other."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, runtime_checkable
+
+from torch import Tensor
+
+from opendomain.labels import LabelSpace
+from opendomain.messages import InputError
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method asks of the data.
+
+    Attributes:
+        batch_size: Samples from each domain in a training batch; None leaves it to the loader.
+        attributes: A row of attributes for each class.
+        novel_classes: It uses the novel classes' number and names where they are given.
+    """
+
+    batch_size: int | None = None
+    attributes: bool = False
+    novel_classes: bool = False
+
+    def __post_init__(self) -> None:
+        if self.batch_size is not None and self.batch_size < 1:
+            raise InputError(f"batch_size must be 1 or more, not {self.batch_size}.")
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    """How features were made. With features read from a file, only the width is known."""
+
+    width: int
+    backbone: str | None = None
+    weights: str | None = None
+    preprocessing: dict[str, Any] = field(default_factory=dict)
+
+
+class TrainingSet(NamedTuple):
+    """Everything that a method may learn from. Rows are in an order set by their content alone."""
+
+    source: Tensor
+    source_labels: Tensor
+    target: Tensor
+
+
+class PairedBatch(NamedTuple):
+    """A training batch. The indices are rows of the `TrainingSet`."""
+
+    source: Tensor
+    source_labels: Tensor
+    source_index: Tensor
+    target: Tensor
+    target_index: Tensor
+
+
+class TargetBatch(NamedTuple):
+    """An evaluation batch. `labels` index `target_classes` or are `UNLABELLED`, and are for the metrics only."""
+
+    features: Tensor
+    labels: Tensor
+
+
+class Prediction(NamedTuple):
+    """A method's answer for a batch of target samples.
+
+    Attributes:
+        label: Index into the method's `prediction_names`, which start with the seen classes.
+        confidence: How sure the method is of that label, from 0 to 1.
+        novelty: Higher for a sample that is more likely novel.
+        attributes: Recovered attributes, from methods that have them.
+        open_set_label: Only where a method's open-set answer comes from another head than `label`.
+    """
+
+    label: Tensor
+    confidence: Tensor
+    novelty: Tensor
+    attributes: Tensor | None = None
+    open_set_label: Tensor | None = None
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A method, as a data module sees it. The label space and feature spec are None until it has been built."""
+
+    needs: Needs
+    label_space: LabelSpace | None
+    feature_spec: FeatureSpec | None
+
+
+class Served(Protocol):
+    """Loaded data, as a method sees it."""
+
+    label_space: LabelSpace
+    feature_spec: FeatureSpec
+    target_classes: tuple[str, ...]
+    training_set: TrainingSet | None

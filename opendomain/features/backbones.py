@@ -1,0 +1,133 @@
+"""Frozen image backbones: where their weights are, how they want their pixels, and the network itself."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from torch import Tensor, nn
+
+from opendomain.features.pictures import DECODER_VERSION
+from opendomain.features.weights import WEIGHT_FILES, model_file, transformers_model, weights_digest
+from opendomain.messages import InputError, suggestion
+
+DEFAULT_BACKBONE = "resnet50.tv_in1k"
+
+_PREPROCESSING_KEYS = ("input_size", "interpolation", "mean", "std", "crop_pct", "crop_mode")
+_DINOV2_SIDE = 224  # its weights say 518, which takes over five times as long
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A located backbone. Its network is built only when a picture isn't cached.
+
+    Attributes:
+        name: The name or folder to find it by again.
+        weights: A hash of its architecture and weights.
+        preprocessing: The arguments of timm's evaluation transform, and the version of the picture decoder.
+    """
+
+    name: str
+    weights: str
+    preprocessing: dict[str, Any]
+    _build: Callable[[], nn.Module]
+
+    def network(self) -> nn.Module:
+        """A network in eval mode from normalised pixels to one feature vector a picture."""
+        try:
+            return self._build().eval().requires_grad_(False)
+        except (RuntimeError, OSError, TypeError, SafetensorError) as error:
+            raise InputError(f"The backbone {self.name} can't be loaded: {str(error).splitlines()[0]}") from error
+
+
+def find_backbone(name: str, cache_dir: Path, image_size: int | None = None) -> Backbone:
+    """Locate a timm model, a hub repository (timm or SigLIP) or a local folder, fetching its weights if need be."""
+    name = name.removeprefix("hf-hub:").removeprefix("local-dir:")
+    if (folder := Path(name).expanduser()).is_dir():
+        name = str(folder.absolute())
+    elif "/" not in name:
+        return _from_registry(name, cache_dir, image_size)
+    config_file, weights_file = model_file(name, ["config.json"]), model_file(name, WEIGHT_FILES)
+    config = _read_json(config_file)
+    weights = weights_digest([config_file, weights_file], cache_dir)
+    if "architecture" in config:
+        settings = config.get("pretrained_cfg", config)
+        preprocessing, arguments = _timm_input(config["architecture"], settings, image_size)
+        return Backbone(name, weights, preprocessing, partial(_timm, f"local-dir:{config_file.parent}", **arguments))
+    if str(config.get("model_type")).startswith("siglip"):
+        processor = _read_json(model_file(name, ["preprocessor_config.json"]))
+        side = processor["size"]["height"]
+        if image_size not in (None, side):
+            raise InputError(f"{name} takes pictures of {side} pixels only; leave image_size out.")
+        settings = {"input_size": (3, side, side), "interpolation": "bicubic", "crop_pct": 1.0, "crop_mode": "squash"}
+        settings |= {"mean": processor["image_mean"], "std": processor["image_std"]}
+        return Backbone(name, weights, _preprocessing(settings), partial(_Siglip, config_file.parent))
+    raise InputError(f"{config_file} describes neither a timm model nor a SigLIP model.")
+
+
+def _from_registry(name: str, cache_dir: Path, image_size: int | None) -> Backbone:
+    import timm
+
+    try:
+        settings = timm.models.get_pretrained_cfg(name)
+    except RuntimeError:
+        settings = None
+    if settings is None or not settings.has_weights:
+        hint = suggestion(name, timm.list_pretrained())
+        raise InputError(f"The backbone {name} is neither a folder nor a timm model with weights.{hint}")
+    if not settings.hf_hub_id:
+        file = Path(timm.models._hub.download_cached_file(settings.url))
+    else:
+        file = model_file(settings.hf_hub_id, [settings.hf_hub_filename] if settings.hf_hub_filename else WEIGHT_FILES)
+    architecture = timm.models.get_arch_name(name)
+    preprocessing, arguments = _timm_input(architecture, settings.to_dict(), image_size)
+    # Only weights in a foreign format (.npz) need their model's own loader.
+    overlay = {"file": str(file), "custom_load": settings.custom_load and file.suffix == ".npz"}
+    build = partial(_timm, name, pretrained_cfg_overlay=overlay, **arguments)
+    return Backbone(name, f"{architecture}:{weights_digest([file], cache_dir)}", preprocessing, build)
+
+
+def _timm_input(
+    architecture: str, settings: dict[str, Any], image_size: int | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The preprocessing, and the model arguments that its picture size calls for."""
+    side = image_size or (_DINOV2_SIDE if "dinov2" in architecture else None)
+    if side is None:
+        return _preprocessing(settings), {}
+    arguments = {"img_size": side} if settings.get("fixed_input_size") else {}
+    return _preprocessing(settings | {"input_size": (3, side, side)}), arguments
+
+
+def _preprocessing(settings: dict[str, Any]) -> dict[str, Any]:
+    from timm.data import resolve_data_config
+
+    resolved = resolve_data_config(pretrained_cfg={k: settings[k] for k in _PREPROCESSING_KEYS if k in settings})
+    return {k: list(v) if isinstance(v, tuple) else v for k, v in resolved.items()} | {"decoder": DECODER_VERSION}
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        return json.loads(file.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{file} is not valid JSON: {error}.") from error
+
+
+def _timm(name: str, **arguments: Any) -> nn.Module:
+    import timm
+    from torch.fx.experimental.optimization import fuse
+
+    network = timm.create_model(name, pretrained=True, num_classes=0, **arguments).eval()
+    # Folding batch norm into the convolutions needs a traceable network, which timm's ResNets are.
+    return fuse(network, inplace=True) if isinstance(network, timm.models.ResNet) else network
+
+
+class _Siglip(nn.Module):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.tower = transformers_model(folder, "SiglipVisionModel")
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.tower(pixel_values=pixels).pooler_output

@@ -1,0 +1,67 @@
+"""Content hashes of files, remembered for as long as a file stays untouched."""
+
+import hashlib
+import json
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from opendomain.files import replacing
+
+# A file changed more recently than this could change again within the same clock tick, so it isn't remembered.
+_SETTLED_NS = 3 * 10**9
+
+
+def digest_of(value: object) -> str:
+    """The hash of a plain value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def file_digests(files: Sequence[Path], cache_dir: Path) -> dict[Path, str | OSError]:
+    """Each file's SHA-256, or the reason why it can't be read."""
+    folders: defaultdict[Path, list[Path]] = defaultdict(list)
+    for file in files:
+        folders[file.parent].append(file)
+    digests: dict[Path, str | OSError] = {}
+    with ThreadPoolExecutor() as pool:
+        for folder, members in folders.items():
+            memo = cache_dir / "digests" / f"{digest_of(str(folder.absolute()))}.json"
+            digests.update(_folder_digests(members, memo, pool))
+    return digests
+
+
+def _folder_digests(files: list[Path], memo: Path, pool: ThreadPoolExecutor) -> dict[Path, str | OSError]:
+    known: dict[str, list[str]] = {}
+    with suppress(FileNotFoundError, ValueError):
+        known = json.loads(memo.read_bytes())
+    digests: dict[Path, str | OSError] = {}
+    changed: dict[Path, str | None] = {}
+    for file in files:
+        try:
+            stat = file.stat()
+        except OSError as error:
+            digests[file] = error
+            continue
+        # `cp -p` and `rsync` restore the modification time, but nothing can restore the change time.
+        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
+        if (entry := known.get(file.name)) and entry[0] == stamp:
+            digests[file] = entry[1]
+        else:
+            changed[file] = stamp if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS else None
+    digests.update(zip(changed, pool.map(_hash, changed), strict=True))
+    settled = {f.name: [stamp, digests[f]] for f, stamp in changed.items() if stamp and isinstance(digests[f], str)}
+    if settled:
+        with suppress(OSError), replacing(memo) as scratch:  # a read-only cache only costs time
+            scratch.write_text(json.dumps(known | settled))
+    return digests
+
+
+def _hash(file: Path) -> str | OSError:
+    try:
+        with file.open("rb") as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    except OSError as error:
+        return error

@@ -1,0 +1,121 @@
+"""Pictures to features, through the cache."""
+
+import math
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from opendomain.contracts import FeatureSpec
+from opendomain.features.backbones import Backbone
+from opendomain.features.cache import FeatureCache, Rows
+from opendomain.features.digests import file_digests
+from opendomain.features.pictures import UnreadablePictureError, read_picture
+from opendomain.hardware import default_device, has_fast_bfloat16, reuse_freed_memory
+from opendomain.messages import progress_bar
+
+
+class ImageEncoder:
+    """A frozen backbone that sees each distinct picture once.
+
+    Args:
+        backbone: From `find_backbone`.
+        cache_dir: The root of the feature cache.
+        device: Where to run; the best device at hand by default.
+        full_precision: Use float32 even where bfloat16 is faster. The two are cached apart.
+    """
+
+    def __init__(
+        self, backbone: Backbone, cache_dir: Path, device: torch.device | None = None, full_precision: bool = False
+    ) -> None:
+        self.backbone = backbone
+        self.cache_dir = cache_dir
+        self.device = device or default_device()
+        self.dtype = torch.bfloat16 if has_fast_bfloat16(self.device) and not full_precision else torch.float32
+        self.batch_size = 4 if self.device.type == "cpu" else 32
+        self.preprocessing = backbone.preprocessing | {"full_precision": full_precision}
+        # The device is no part of the key: a cache filled on a login node serves the compute nodes.
+        self._cache = FeatureCache(cache_dir, [backbone.weights, self.preprocessing])
+
+    @cached_property
+    def network(self) -> nn.Module:
+        with torch.random.fork_rng(devices=[]):  # building it must not shift the seeded run that follows
+            network = self.backbone.network()
+        return network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+    def spec(self, width: int) -> FeatureSpec:
+        return FeatureSpec(width, self.backbone.name, self.backbone.weights, self.preprocessing)
+
+    def width(self) -> int:
+        """The features' width, found by running the network once."""
+        return self._forward(self._blank_batch()).shape[1]
+
+    def encode(self, files: Sequence[Path]) -> tuple[dict[Path, np.ndarray], dict[Path, str]]:
+        """The features of each readable file, and the cause for each unreadable one."""
+        digests = file_digests(files, self.cache_dir)
+        file_of = {digest: file for file, digest in digests.items() if isinstance(digest, str)}
+        causes: dict[str, str] = {}
+        rows = self._cache.fetch(file_of, lambda keys: self._extract({key: file_of[key] for key in keys}, causes))
+        features, unreadable = {}, {}
+        for file, digest in digests.items():
+            if isinstance(digest, OSError):
+                unreadable[file] = digest.strerror or str(digest)
+            elif digest in rows:
+                features[file] = rows[digest]
+            else:
+                unreadable[file] = causes[digest]
+        return features, unreadable
+
+    def _extract(self, files: dict[str, Path], causes: dict[str, str]) -> Generator[Rows, None, None]:
+        """Each core decodes and encodes batches of its own, so none of them waits for another."""
+        from timm.data import create_transform
+
+        reuse_freed_memory()
+        settings = {key: value for key, value in self.backbone.preprocessing.items() if key != "decoder"}
+        transform = create_transform(**settings, normalize=False)
+        least_side = math.ceil(max(settings["input_size"]) / settings["crop_pct"])
+        _ = self.network
+
+        def encode_batch(keys: list[str]) -> Rows:
+            pixels = self._blank_batch()  # always full, so that a picture's features don't depend on its batch
+            read: list[str] = []
+            for key in keys:
+                try:
+                    pixels[len(read)] = transform(read_picture(files[key], least_side))
+                    read.append(key)
+                except UnreadablePictureError as error:
+                    causes[key] = str(error)
+            return dict(zip(read, self._forward(pixels).numpy(), strict=False)) if read else {}
+
+        keys, threads = list(files), torch.get_num_threads()
+        pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))
+        try:
+            with progress_bar() as bar:
+                task = bar.add_task("Extracting features", total=len(keys))
+                starts = range(0, len(keys), self.batch_size)
+                jobs: deque[Future[Rows]] = deque(
+                    pool.submit(encode_batch, keys[i : i + self.batch_size]) for i in starts
+                )
+                for start in starts:
+                    yield jobs.popleft().result()
+                    bar.update(task, completed=min(start + self.batch_size, len(keys)))
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
+
+    def _blank_batch(self) -> Tensor:
+        shape = (self.batch_size, *self.preprocessing["input_size"])
+        return torch.empty(shape, dtype=torch.uint8, memory_format=torch.channels_last).zero_()
+
+    @torch.no_grad()
+    def _forward(self, pixels: Tensor) -> Tensor:
+        mean, std = (
+            255 * torch.tensor(self.preprocessing[k], device=self.device).view(-1, 1, 1) for k in ("mean", "std")
+        )
+        normalised = pixels.to(self.device).float().sub_(mean).div_(std)
+        return self.network(normalised.to(self.dtype)).float().cpu()

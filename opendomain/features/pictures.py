@@ -1,0 +1,41 @@
+"""A picture file as upright RGB pixels."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+# Raise this when decoding changes: it is part of the feature cache's key.
+DECODER_VERSION = 1
+MAX_PIXELS = 150_000_000
+
+# Pillow hands some formats (EPS) to other programs; only plain raster formats are opened.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM", "AVIF")
+
+
+class UnreadablePictureError(Exception):
+    """The message says why."""
+
+
+def read_picture(file: Path, least_side: int) -> Image.Image:
+    """Decode a picture. A large JPEG is decoded at a reduced scale that keeps both sides at `least_side` or more."""
+    try:
+        with Image.open(file, formats=_FORMATS) as picture:
+            if picture.width * picture.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            picture.draft("RGB", (least_side, least_side))
+            return _as_rgb(ImageOps.exif_transpose(picture))
+    except Image.DecompressionBombError as error:
+        raise UnreadablePictureError(f"it has more than {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise UnreadablePictureError(f"it is not a picture in a known format ({', '.join(_FORMATS)})") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise UnreadablePictureError(str(error)) from error
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
+        picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")

@@ -1,0 +1,59 @@
+"""Finding a model's files. The hub is asked only for what isn't on this machine yet."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+
+from opendomain.features.digests import digest_of, file_digests
+from opendomain.messages import InputError
+
+WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin")
+
+
+def model_file(model: str, names: Sequence[str]) -> Path:
+    """The first of `names` that `model`, a local folder or a hub repository, has."""
+    folder = Path(model).expanduser()
+    if folder.is_dir():
+        for name in names:
+            if (folder / name).is_file():
+                return folder / name
+        raise InputError(f"The weights folder {folder} has no {' or '.join(names)}.")
+    try:
+        for name in names:
+            with suppress(EntryNotFoundError):
+                return Path(hf_hub_download(model, name, local_files_only=True))
+        for name in names:
+            with suppress(RemoteEntryNotFoundError):
+                return Path(hf_hub_download(model, name))
+    except HFValidationError as error:
+        raise InputError(f"{model} is neither a folder nor the name of a model.") from error
+    except Exception as error:  # the hub's client lets the errors of its HTTP library through
+        raise InputError(
+            f"{model} is not on this machine, and could not be fetched from the Hugging Face hub "
+            f"({type(error).__name__}). Check the name. Without a network, run `opendomain prepare` on a machine "
+            "that has one and shares this cache, or give a local weights folder."
+        ) from error
+    raise InputError(f"The hub repository {model} has no {' or '.join(names)}.")
+
+
+def weights_digest(files: Iterable[Path], cache_dir: Path) -> str:
+    """One hash for the files that define a model."""
+    files = list(files)
+    digests = file_digests(files, cache_dir)
+    for file, digest in digests.items():
+        if isinstance(digest, OSError):
+            raise InputError(f"{file} can't be read: {digest.strerror}.")
+    return digest_of([digests[file] for file in files])
+
+
+def transformers_model(folder: Path, class_name: str) -> Any:
+    """Load a class of the transformers library from local files, without its loading report."""
+    import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return getattr(transformers, class_name).from_pretrained(folder, local_files_only=True)

@@ -1,0 +1,35 @@
+"""Choices that depend on the machine."""
+
+import ctypes
+import platform
+from typing import Literal
+
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def default_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 in hardware. Emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def fastest_precision(device: torch.device | None = None) -> Literal["bf16-mixed", "32-true"]:
+    """The value for `Trainer(precision=...)` that trains fastest on this machine."""
+    return "bf16-mixed" if has_fast_bfloat16(device or default_device()) else "32-true"
+
+
+def reuse_freed_memory() -> None:
+    """Stop glibc from handing each large tensor back to the kernel, which then zeroes it again for the next step."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)

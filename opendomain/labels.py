@@ -1,0 +1,59 @@
+"""Class names, and the label space that a data module hands to a method."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+
+from torch import Tensor
+
+_ALIASES = {"panda": "giantpanda"}  # DomainNet's name, and AwA2's
+_WORDNET_SUFFIX = re.compile(r"(?<=.)[-_ ]n\d{8}$")
+_SEPARATOR = re.compile(r"(?<=[^\W_])[\s_+-]+(?=[^\W_])")
+
+
+def class_words(name: str) -> str:
+    """A class name as plain words: `Spider+Monkey-n02493793` is `spider monkey`. `C++` keeps its signs."""
+    folded = unicodedata.normalize("NFKC", name).casefold().strip()
+    return _SEPARATOR.sub(" ", _WORDNET_SUFFIX.sub("", folded))
+
+
+@cache
+def class_key(name: str) -> str:
+    """What two spellings of one class have in common. Classes are joined by this, never by position."""
+    key = re.sub(r"(?<!\d) | (?!\d)", "", class_words(name))
+    return _ALIASES.get(key, key)
+
+
+def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
+    """Each class once, in its first spelling, in an order that doesn't depend on the input's."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(class_key(name), name)
+    return tuple(spellings[key] for key in sorted(spellings))
+
+
+def class_numbers(names: Iterable[str]) -> dict[str, int]:
+    return {class_key(name): number for number, name in enumerate(names)}
+
+
+@dataclass(frozen=True, eq=False)
+class LabelSpace:
+    """The classes that a method may know about. Nothing in it comes from the target's labels.
+
+    Attributes:
+        seen: The classes that the source has labels for.
+        novel: The novel classes' names, when the user or the benchmark gives them.
+        num_novel: The number of novel classes, or None when the method has to estimate it.
+        attribute_names: One name for each column of the two tables below.
+        seen_attributes: A row in [0, 1] for each seen class, for methods that need attributes.
+        novel_attributes: The same for each name in `novel`. It serves to name samples, and never to train.
+    """
+
+    seen: tuple[str, ...]
+    novel: tuple[str, ...] = ()
+    num_novel: int | None = None
+    attribute_names: tuple[str, ...] = ()
+    seen_attributes: Tensor | None = None
+    novel_attributes: Tensor | None = None

@@ -1,0 +1,31 @@
+"""Losses against labels and attributes, true or pseudo. All are computed in float32."""
+
+from torch import Tensor
+
+_EPSILON = 1e-6
+
+
+def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
+    """The mean along the last axis where `mask` holds, and 0 where it holds nowhere."""
+    return (values * mask).sum(-1) / mask.sum(-1).clamp(min=1)
+
+
+def soft_cross_entropy(logits: Tensor, wanted: Tensor) -> Tensor:
+    """For each sample, against probabilities. `logits` may have leading axes that `wanted` lacks."""
+    return -(logits.float().log_softmax(-1) * wanted).sum(-1)
+
+
+def joint_classification(logits: Tensor, wanted: Tensor, novel: Tensor) -> Tensor:
+    """SR-OSDA's cross-entropy on the target, for logits shaped (kinds of joint representation, samples, outputs).
+
+    It is a sum of means: one over the seen samples for each kind, and one over the novel samples for the first kind,
+    the one with predicted attributes.
+    """
+    each = soft_cross_entropy(logits, wanted)
+    return masked_mean(each, ~novel).sum() + masked_mean(each[0], novel)
+
+
+def attribute_loss(predicted: Tensor, wanted: Tensor) -> Tensor:
+    """Binary cross-entropy for each sample, averaged over attributes. Unlike `BCELoss` it runs under autocast."""
+    predicted = predicted.float()
+    return -(wanted * (predicted + _EPSILON).log() + (1 - wanted) * (1 - predicted + _EPSILON).log()).mean(-1)

@@ -1,0 +1,40 @@
+"""What the user is told: errors in their input, notes and progress."""
+
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+
+class InputError(ValueError):
+    """A fault that the user can mend. The command line shows the message alone, with no traceback."""
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """The first few items, and how many are left out."""
+    shown = [str(item) for item in items]
+    rest = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing."""
+    nearest = get_close_matches(word, list(choices), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def progress_bar() -> Progress:
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        refresh_per_second=2,
+    )

@@ -1,0 +1,204 @@
+"""What every method shares: being built from the data or a checkpoint, extra losses, and evaluation."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any, Literal, get_args, get_origin, get_type_hints
+
+import torch
+from lightning import LightningModule, Trainer
+from torch import Tensor, nn
+
+from opendomain.contracts import FeatureSpec, Needs, Prediction, Served, TargetBatch, TrainingSet
+from opendomain.hardware import reuse_freed_memory
+from opendomain.labels import LabelSpace
+from opendomain.losses.extra import ExtraLoss, StepOutputs, build_extra_loss
+from opendomain.messages import InputError
+from opendomain.methods.record import Record, fingerprint
+from opendomain.metrics.scoreboard import LABELLED_METRICS, Answer, Scoreboard
+
+
+class Method(LightningModule):
+    """The base of all methods. A subclass has `build`, `forward`, `training_step` and `configure_optimizers`.
+
+    Args:
+        needs: What the method asks of the data.
+        extra_losses: Further loss terms, each a `class_path` with optional `init_args`, `weight` and `name`.
+    """
+
+    def __init__(self, needs: Needs | None = None, extra_losses: Sequence[dict[str, Any]] | None = None) -> None:
+        super().__init__()
+        self.needs = needs or Needs()
+        self.label_space: LabelSpace | None = None
+        self.feature_spec: FeatureSpec | None = None
+        self.oracle = False
+        self.extra_terms = nn.ModuleList()
+        self._pending_terms = list(extra_losses or ())
+        self._training_data = ""
+
+    def build(self, space: LabelSpace, width: int) -> None:
+        """Make the layers, whose sizes depend on the classes and on the features' width."""
+        raise NotImplementedError
+
+    def initialise(self, data: TrainingSet) -> None:
+        """Whatever is learned before the first step. It isn't called when a checkpoint is loaded to predict."""
+
+    def forward(self, features: Tensor) -> Prediction:
+        """The answer for target samples, each on its own."""
+        raise NotImplementedError
+
+    @property
+    def answer(self) -> Answer:
+        """What this method calls a novel sample."""
+        return "unknown"
+
+    @property
+    def num_groups(self) -> int:
+        """The number of novel groups, where `answer` is "group"."""
+        return 0
+
+    @property
+    def space(self) -> LabelSpace:
+        if self.label_space is None:
+            raise InputError("The model has not been trained. Fit it first, or load a checkpoint.")
+        return self.label_space
+
+    @property
+    def prediction_names(self) -> tuple[str, ...]:
+        """What each value of `Prediction.label` stands for."""
+        groups = tuple(f"novel-{number}" for number in range(1, self.num_groups + 1))
+        return self.space.seen + {"unknown": ("unknown",), "group": groups, "name": self.space.novel}[self.answer]
+
+    @property
+    def progress(self) -> float:
+        """The share of training that is done."""
+        return self.global_step / max(self.trainer.estimated_stepping_batches, 1)
+
+    def add_loss(self, function: Callable[[StepOutputs], Tensor], weight: float = 1.0, name: str | None = None) -> None:
+        """Add a loss term from Python. It is no hyperparameter, so a checkpoint loads without it."""
+        self.extra_terms.append(
+            ExtraLoss(function, weight, name or getattr(function, "__name__", type(function).__name__))
+        )
+
+    def import_extra_losses(self) -> None:
+        """Only training does this, so that predicting never imports what a checkpoint names."""
+        self.extra_terms.extend([build_extra_loss(spec) for spec in self._pending_terms])
+        self._pending_terms = []
+
+    def total_loss(self, losses: dict[str, Tensor], outputs: StepOutputs) -> Tensor:
+        """Add the extra terms to the named, weighted ones; log each; give their sum."""
+        terms = {f"loss/{name}": value for name, value in losses.items()}
+        for number, term in enumerate(self.extra_terms):
+            name = f"loss/{term.name}"
+            terms[f"{name}-{number + 1}" if name in terms else name] = term(outputs)
+        total = torch.stack(list(terms.values())).sum()
+        self.log_dict(terms | {"loss/total": total}, on_step=False, on_epoch=True, batch_size=1)
+        return total
+
+    def adam(self, lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
+        fused = not self.trainer.gradient_clip_val  # Lightning can't clip the gradients of a fused step
+        return torch.optim.Adam(self.parameters(), lr=lr, weight_decay=weight_decay, fused=fused)
+
+    def check_choices(self) -> None:
+        """Hold the saved hyperparameters to their `Literal` types, as the command line does."""
+        for name, hint in get_type_hints(type(self).__init__).items():
+            if get_origin(hint) is Literal and name in self.hparams:
+                choices, value = get_args(hint), self.hparams[name]
+                require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, not {value}.")
+
+    def check_trainer(self, trainer: Trainer) -> None:
+        if trainer.world_size > 1:
+            raise InputError("opendomain runs on one device. Set the trainer's `devices` to 1.")
+        if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
+            raise InputError(f"The precision {trainer.precision} isn't supported: use 32-true, bf16-mixed or 16-mixed.")
+
+    def setup(self, stage: str) -> None:
+        self.check_trainer(self.trainer)
+        reuse_freed_memory()
+        if stage != "fit":
+            return
+        self.import_extra_losses()
+        data = self._served(training=True)
+        assert data.training_set is not None
+        training_data = fingerprint(data.training_set, data.label_space)
+        if self._training_data not in ("", training_data):
+            raise InputError("This model was trained on other data. Make a new model to fit these.")
+        self.label_space, self.feature_spec = data.label_space, data.feature_spec
+        watched = [str(getattr(callback, "monitor", "")) for callback in self.trainer.callbacks]  # type: ignore[attr-defined]
+        self.oracle |= any(name.removeprefix("val/") in LABELLED_METRICS for name in watched)
+        if not self._training_data:
+            self.build(data.label_space, data.feature_spec.width)
+            self.initialise(data.training_set)
+            self._training_data = training_data
+        self.train()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        assert self.feature_spec is not None
+        class_path = f"{type(self).__module__}.{type(self).__qualname__}"
+        Record(class_path, self.space, self.feature_spec, self._training_data, self.oracle).write(checkpoint)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        record = Record.read(checkpoint)
+        self.oracle |= record.oracle
+        if self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished:
+            if record.training_data != self._training_data:
+                raise InputError(
+                    "The checkpoint was trained on other data or classes, so training can't go on from it."
+                )
+            return
+        self.label_space, self.feature_spec = record.label_space, record.feature_spec
+        self._training_data = record.training_data
+        self.build(record.label_space, record.feature_spec.width)
+        # The extra losses' own parameters serve training only.
+        weights = {key: value for key, value in checkpoint["state_dict"].items() if not key.startswith("extra_terms.")}
+        checkpoint["state_dict"] = weights | self.extra_terms.state_dict(prefix="extra_terms.")
+
+    def predict_step(self, batch: TargetBatch, batch_idx: int = 0) -> Prediction:
+        """In float32, so that an answer is the same on any hardware. Only the checks between epochs go faster."""
+        exact = torch.autocast(self.device.type, enabled=False) if self.trainer.state.fn != "fit" else nullcontext()
+        with exact:
+            return self(batch.features)
+
+    def validation_step(self, batch: TargetBatch, batch_idx: int) -> Prediction:
+        return self._evaluate(batch, batch_idx, "val")
+
+    def test_step(self, batch: TargetBatch, batch_idx: int) -> Prediction:
+        return self._evaluate(batch, batch_idx, "test")
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
+
+    def scoreboard(self, target_classes: Sequence[str]) -> Scoreboard:
+        return Scoreboard(len(self.space.seen), len(target_classes), len(self.prediction_names), self.answer)
+
+    def _served(self, training: bool) -> Served:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if not hasattr(data, "serve"):
+            raise InputError(
+                f"{type(self).__name__} needs a data module: Folders, a benchmark, or a DomainData of your own."
+            )
+        return data.serve(self, training)
+
+    def _evaluate(self, batch: TargetBatch, batch_idx: int, stage: str) -> Prediction:
+        if batch_idx == 0:
+            classes = self._served(training=self.trainer.state.fn == "fit").target_classes
+            self._scores = self.scoreboard(classes).to(self.device) if classes else None
+        prediction = self.predict_step(batch)
+        if self._scores is not None:
+            self._scores.update(prediction, batch.labels)
+        novel = 100 * (prediction.label >= len(self.space.seen)).float().mean()
+        self.log(f"{stage}/called_novel", novel, batch_size=len(batch.features))
+        return prediction
+
+    def _log_scores(self, stage: str) -> None:
+        if self._scores is not None:
+            self.log_dict({f"{stage}/{name}": value for name, value in self._scores.compute().items()})
+        self._scores = None
+
+
+def require(condition: bool, message: str) -> None:
+    """Refuse a hyperparameter that is out of range."""
+    if not condition:
+        raise InputError(message)

@@ -1,0 +1,49 @@
+"""The metrics that apply to a method's kind of answer, updated together."""
+
+from typing import Literal
+
+from torch import Tensor, nn
+
+from opendomain.contracts import Prediction
+from opendomain.metrics.classes import ClusterAccuracy, NoveltyAUROC, OpenSetAccuracy, SampleAccuracy, SemanticRecovery
+from opendomain.metrics.functional import Scores
+
+#: What a method calls a novel sample: `unknown`, a group, or one of the novel classes' names.
+Answer = Literal["unknown", "group", "name"]
+
+LABELLED_METRICS = (
+    "os_star",
+    "os_unknown",
+    "os",
+    "hos",
+    "auroc",
+    "s",
+    "u",
+    "h",
+    "known",
+    "unknown",
+    "all",
+    "cluster_accuracy",
+)
+
+
+class Scoreboard(nn.Module):
+    def __init__(self, seen: int, classes: int, predictions: int, answer: Answer) -> None:
+        super().__init__()
+        kinds = {"unknown": [], "group": [ClusterAccuracy], "name": [SemanticRecovery, SampleAccuracy, ClusterAccuracy]}
+        self.open_set = OpenSetAccuracy(seen, classes, predictions)
+        self.auroc = NoveltyAUROC(seen)
+        self.of_labels = nn.ModuleList(kind(seen, classes, predictions) for kind in kinds[answer])
+
+    def update(self, prediction: Prediction, labels: Tensor) -> None:
+        self.open_set.update(
+            prediction.label if prediction.open_set_label is None else prediction.open_set_label, labels
+        )
+        self.auroc.update(prediction.novelty, labels)
+        for metric in self.of_labels:
+            metric.update(prediction.label, labels)
+
+    def compute(self) -> Scores:
+        return {
+            name: value for m in (self.open_set, self.auroc, *self.of_labels) for name, value in m.compute().items()
+        }

@@ -1,0 +1,21 @@
+"""Modules whose buffers get their size from the data."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class Fitted(nn.Module):
+    """Registers empty buffers, to be replaced by fitting. They take a checkpoint's shapes when one is loaded."""
+
+    def __init__(self, *names: str) -> None:
+        super().__init__()
+        for name in names:
+            self.register_buffer(name, torch.empty(0))
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+        for name, buffer in list(self.named_buffers(recurse=False)):
+            if (saved := state_dict.get(prefix + name)) is not None:
+                setattr(self, name, torch.empty_like(saved, device=buffer.device))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

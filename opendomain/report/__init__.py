@@ -1,0 +1,1 @@
+"""Showing a run: the table that ends it, and its page."""

@@ -1,0 +1,45 @@
+"""The run's own metric history, which doesn't depend on any tracking service."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import Logger
+
+from opendomain.runs.folder import HISTORY
+
+
+class History(Logger):
+    """Appends a line of JSON to the run's `history.jsonl` for everything that is logged."""
+
+    def __init__(self, folder: str | Path) -> None:
+        super().__init__()
+        self.folder = Path(folder)
+
+    @property
+    def name(self) -> str:
+        return ""
+
+    @property
+    def version(self) -> str:
+        return ""
+
+    @property
+    def save_dir(self) -> str:
+        return str(self.folder)
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """They are in the run's config and in its checkpoint."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with (self.folder / HISTORY).open("a") as stream:
+            stream.write(json.dumps({"step": step, **row}) + "\n")
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    file = folder / HISTORY
+    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []

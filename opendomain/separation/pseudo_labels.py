@@ -1,0 +1,63 @@
+"""All that is guessed about the target before training, in a form that a checkpoint keeps."""
+
+import torch
+from torch import Tensor
+
+from opendomain.contracts import TrainingSet
+from opendomain.messages import note
+from opendomain.nn.fitted import Fitted
+from opendomain.nn.scaling import DomainScaler
+from opendomain.separation.anchored import anchored_separation
+from opendomain.separation.count import estimate_novel_classes
+from opendomain.separation.imputation import impute_attributes
+from opendomain.separation.progressive import progressive_separation
+from opendomain.separation.sorter import Sorter, decide
+from opendomain.separation.space import shared_space
+
+_CHUNK = 2048
+_INPUT_LENGTH = 30.0  # about that of raw ResNet features, which the networks' initial weights suit
+
+
+class PseudoLabels(Fitted):
+    """Pseudo labels by anchored clustering, or else by the paper's progressive separation.
+
+    Attributes:
+        labels: For each row of the training set's target: a seen class, or a novel group numbered after those.
+        shares: The same as probabilities of each seen class and, last, of being novel.
+        attributes: A row for each seen class, then an imputed one for each novel group.
+        sorter: Gives the same verdict for any target sample, from its `scaled` features.
+    """
+
+    labels: Tensor
+    shares: Tensor
+    attributes: Tensor
+
+    def __init__(self, anchored: bool) -> None:
+        super().__init__("labels", "shares", "attributes")
+        self.anchored = anchored
+        self.scaler, self.sorter = DomainScaler(), Sorter()
+
+    def scaled(self, features: Tensor, in_target: bool) -> Tensor:
+        """Features as the separation sees them: scaled within their domain, or as they are for the paper's."""
+        return self.scaler(features, in_target, _INPUT_LENGTH) if self.anchored else features
+
+    @torch.no_grad()
+    def fit(self, data: TrainingSet, seen: int, novel: int | None, seen_attributes: Tensor | None) -> None:
+        """`novel` is estimated when it is None. The result depends on the run's seed, not on what was drawn since."""
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(torch.initial_seed())
+            self.scaler.fit(data.source, data.target)
+            space = shared_space(data, self.scaler, seen)
+            if novel is None:
+                novel = estimate_novel_classes(space.target, seen)
+                note(f"Estimated {novel} novel class(es). If you know the number, give it as num_novel.")
+            if self.anchored:
+                self.sorter = anchored_separation(space, seen, novel)
+            else:
+                self.sorter = progressive_separation(data, seen, novel)
+        shares = torch.cat([self.sorter(self.scaled(rows, in_target=True)) for rows in data.target.split(_CHUNK)])
+        self.labels = decide(shares, seen)
+        self.shares = torch.cat([shares[:, :seen], shares[:, seen:].sum(1, keepdim=True)], 1)
+        if seen_attributes is not None:
+            imputed = impute_attributes(space, self.labels, seen_attributes, novel)
+            self.attributes = torch.cat([seen_attributes, imputed])

@@ -1,0 +1,48 @@
+"""A small space in which both domains can be compared."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from opendomain.clustering import class_means
+from opendomain.contracts import TrainingSet
+from opendomain.nn.scaling import DomainScaler
+
+DIMENSIONS = 160
+_WHITENING = 0.25  # the power of the singular values that the principal axes are divided by
+_SHRINKAGE = 2.0  # added to the within-class variances, as a multiple of their mean
+_CHUNK = 4096
+
+
+class SharedSpace(NamedTuple):
+    """Unit vectors of the whole source and of a sample of the target; `projection` maps scaled features to them."""
+
+    source: Tensor
+    source_labels: Tensor
+    target: Tensor
+    projection: Tensor
+
+
+def shared_space(data: TrainingSet, scaler: DomainScaler, classes: int) -> SharedSpace:
+    """The principal axes of both domains, with those that vary within the source's classes turned down.
+
+    The training set's order is as good as random, so its first rows are a fair sample. Their number is bounded,
+    which keeps the separation's cost from growing with the target.
+    """
+    sample = max(_CHUNK, 32 * classes)
+    source, target = scaler(data.source[:sample], False), scaler(data.target[:sample], True)
+    both = torch.cat([source / len(source) ** 0.5, target / len(target) ** 0.5])
+    _, spread, axes = torch.svd_lowrank(both, q=min(DIMENSIONS + 20, *both.shape), niter=3)
+    spread = spread[:DIMENSIONS].clamp(min=1e-3 * float(spread[0]) + 1e-9)
+    axes = axes[:, :DIMENSIONS] / spread**_WHITENING
+    source = torch.cat([normalize(scaler(rows, False) @ axes) for rows in data.source.split(_CHUNK)])
+
+    within = source - class_means(source, data.source_labels, classes)[data.source_labels]
+    variances, directions = torch.linalg.eigh(within.T @ within / len(within))
+    variances = variances.clamp(min=0) + 1e-9
+    damping = directions * (variances / variances.mean() + _SHRINKAGE).rsqrt()
+    projection = axes @ damping
+    projection /= (target @ projection).norm(dim=1).mean().clamp(min=1e-6)  # a usual sample comes out at length 1
+    return SharedSpace(normalize(source @ damping), data.source_labels, normalize(target @ projection), projection)
