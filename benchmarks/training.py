@@ -1,6 +1,6 @@
 """An SR-OSDA epoch with its evaluation, against the bare matrix products in it.
 
-    python benchmarks/training.py [--source 9343 --target 10047 --epochs 12]
+    python benchmarks/training.py [--source 9343 --target 10047 --epochs 20]
 
 The features are generated, in the shape of D2AwA's A→R. Epochs are timed inside `opendomain fit`, with the history
 and an offline W&B run being written, and inside a plain Trainer. The floor is timed between the same epochs.
@@ -13,11 +13,14 @@ import math
 import statistics
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from opendomain.cli import main
 from opendomain.datamodules import Folders
@@ -42,26 +45,37 @@ def write_task(folder: Path, source: int, target: int) -> dict[str, Path]:
     return {option: folder / name for option, name in files.items()}
 
 
-def bare_products(steps: int, target: int, device: torch.device) -> list[tuple[torch.Tensor, torch.Tensor, int]]:
-    """Each product of the four networks in an epoch, with how often it runs.
+class Products(TorchDispatchMode):
+    """Notes the shape and layout of every matrix product that runs, forwards or backwards."""
 
-    It is the least that the method allows: an embedding meets each head's weights once, whatever it is joined to,
-    and the products of the graph and of the prototypes aren't counted.
-    """
-    dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
-    both = 2 * BATCH
-    # Inputs, outputs and rows in a step, for G_Z and G_A, then C, then D.
-    layers = [(WIDTH, 1024, both), (1024, 512, both), (512, 256, both), (256, ATTRIBUTES, both)]
-    layers += [(512, 256, both), (ATTRIBUTES, 256, 2 * both), (256, SEEN + 1, 2 * both)]
-    layers += [(512, 256, BATCH), (ATTRIBUTES, 256, both), (256, 2, both)]
-    products = []
-    for inputs, outputs, rows in layers:
-        shapes = (rows, inputs), (outputs, inputs), (rows, outputs), (target, inputs)
-        x, weight, gradient, whole = (torch.randn(shape, dtype=dtype, device=device) for shape in shapes)
-        products += [(x, weight.T, steps), (gradient.T, x, steps), (whole, weight.T, 1)]
-        if inputs != WIDTH:  # the features need no gradient
-            products.append((gradient, weight, steps))
-    return products
+    def __init__(self) -> None:
+        super().__init__()
+        self.counts: Counter[tuple] = Counter()
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: tuple = (), kwargs: dict | None = None) -> Any:
+        if func.overloadpacket.__name__ in ("mm", "addmm", "addmm_"):
+            self.counts[tuple((tuple(side.shape), side.is_contiguous()) for side in args[-2:])] += 1
+        return func(*args, **(kwargs or {}))
+
+    def replay(self, device: torch.device) -> float:
+        """The seconds that they take alone, on operands that stay in the cache, at the fastest precision."""
+        dtype = torch.bfloat16 if has_fast_bfloat16(device) else torch.float32
+        seconds = 0.0
+        for sides, times in self.counts.items():
+            left, right = (torch.rand(shape, dtype=dtype, device=device) for shape, _ in sides)
+            left, right = (
+                m if plain else m.T.contiguous().T for m, (_, plain) in zip((left, right), sides, strict=True)
+            )
+            left @ right
+            started = clock(device)
+            for _ in range(times):
+                left @ right
+            seconds += clock(device) - started
+        return seconds
+
+    @property
+    def gflop(self) -> float:
+        return sum(2 * times * math.prod(left[0]) * right[0][1] for (left, right), times in self.counts.items()) / 1e9
 
 
 def clock(device: torch.device) -> float:
@@ -71,43 +85,44 @@ def clock(device: torch.device) -> float:
 
 
 class Stopwatch(Callback):
-    """Times from one epoch's start to the next, so that evaluation, logging and every callback are counted."""
+    """Times from one epoch's start to the next, so that evaluation, logging and every callback are counted.
 
-    epochs: list[float]
-    floors: list[float]
-    first_step: float
+    The first epoch only shows which products an epoch has. They are replayed bare before each later one.
+    """
 
-    def __init__(self, steps: int, target: int) -> None:
-        self.products = bare_products(steps, target, default_device())
-        Stopwatch.epochs, Stopwatch.floors, self.started = [], [], None
+    latest: "Stopwatch"
+
+    def __init__(self) -> None:
+        self.products, self.epochs, self.floors = Products(), [], []
+        Stopwatch.latest = self
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         now = clock(module.device)
-        if self.started is None:
-            Stopwatch.first_step = now
+        if trainer.current_epoch == 0:
+            self.first_step = now
+            self.products.__enter__()
+            return
+        if trainer.current_epoch == 1:
+            self.products.__exit__(None, None, None)
         else:
-            Stopwatch.epochs.append(now - self.started)
-        for left, right, times in self.products:
-            for _ in range(times):
-                left @ right
+            self.epochs.append(now - self.started)
+        self.floors.append(self.products.replay(module.device))
         self.started = clock(module.device)
-        Stopwatch.floors.append(self.started - now)
 
 
 def report(interface: str, started: float) -> None:
-    epoch, floor = statistics.median(Stopwatch.epochs[1:]), statistics.median(Stopwatch.floors[1:])
-    print(
-        f"| {interface} | {epoch:.3f} s | {floor:.3f} s | {epoch / floor:.2f} | {Stopwatch.first_step - started:.1f} s |"
-    )
+    watch = Stopwatch.latest
+    epoch, floor = statistics.median(watch.epochs), statistics.median(watch.floors)
+    cells = [f"{epoch:.3f} s", f"{floor:.3f} s ({watch.products.gflop:.0f} GFLOP)", f"{epoch / floor:.2f}"]
+    print(f"| {interface} | {' | '.join(cells)} | {watch.first_step - started:.1f} s |")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--source", type=int, default=9343)
     parser.add_argument("--target", type=int, default=10047)
-    parser.add_argument("--epochs", type=int, default=12)
+    parser.add_argument("--epochs", type=int, default=20)
     arguments = parser.parse_args()
-    sizes = {"steps": math.ceil(max(arguments.source, arguments.target) / BATCH), "target": arguments.target}
     print(f"{arguments.source:,} and {arguments.target:,} × {WIDTH:,} on {default_device()}, {fastest_precision()}\n")
     print("| through | epoch | bare products | ratio | loading and separation |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
@@ -115,7 +130,7 @@ if __name__ == "__main__":
         flags = [f"--data.{option}={path}" for option, path in task.items()]
         flags += [f"--model.batch_size={BATCH}", f"--trainer.max_epochs={arguments.epochs}", "--wandb.mode=offline"]
         flags += [
-            f"--trainer.callbacks+={{class_path: __main__.Stopwatch, init_args: {sizes}}}",
+            "--trainer.callbacks+=__main__.Stopwatch",
             f"--out={scratch}/run",
         ]
         started = time.perf_counter()
@@ -126,6 +141,6 @@ if __name__ == "__main__":
 
         quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
         settings = {"max_epochs": arguments.epochs, "precision": fastest_precision(), "devices": 1, "logger": False}
-        trainer, started = Trainer(**settings, **quiet, callbacks=[Stopwatch(**sizes)]), time.perf_counter()
+        trainer, started = Trainer(**settings, **quiet, callbacks=[Stopwatch()]), time.perf_counter()
         trainer.fit(SROSDA(batch_size=BATCH), Folders(**task))
         report("a plain Trainer", started)

@@ -27,9 +27,21 @@ def fastest_precision(device: torch.device | None = None) -> Literal["bf16-mixed
     return "bf16-mixed" if has_fast_bfloat16(device or default_device()) else "32-true"
 
 
+def in_compute_dtype(values: torch.Tensor) -> torch.Tensor:
+    """Cast now what autocast would cast later, so that it happens once and the copies in between are smaller."""
+    kind = values.device.type
+    mixed = torch.amp.is_autocast_available(kind) and torch.is_autocast_enabled(kind)
+    return values.to(torch.get_autocast_dtype(kind)) if mixed else values
+
+
 def reuse_freed_memory() -> None:
     """Stop glibc from handing each large tensor back to the kernel, which then zeroes it again for the next step."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 1 << 30)
+
+
+def square_root_(values: torch.Tensor) -> torch.Tensor:
+    """In place. `sqrt_` goes through MKL, which on AMD processors is several times slower than these two."""
+    return values.rsqrt_().reciprocal_()

@@ -15,6 +15,7 @@ from opendomain.contracts import FeatureSpec
 from opendomain.features.backbones import Backbone
 from opendomain.features.cache import FeatureCache, Rows
 from opendomain.features.digests import file_digests
+from opendomain.features.packing import pack_convolutions
 from opendomain.features.pictures import UnreadablePictureError, read_picture
 from opendomain.hardware import default_device, has_fast_bfloat16, reuse_freed_memory
 from opendomain.messages import progress_bar
@@ -46,7 +47,10 @@ class ImageEncoder:
     def network(self) -> nn.Module:
         with torch.random.fork_rng(devices=[]):  # building it must not shift the seeded run that follows
             network = self.backbone.network()
-        return network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
+            pack_convolutions(network)
+        return network
 
     def spec(self, width: int) -> FeatureSpec:
         return FeatureSpec(width, self.backbone.name, self.backbone.weights, self.preprocessing)

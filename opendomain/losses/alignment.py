@@ -2,11 +2,11 @@
 
 from torch import Tensor
 
-from opendomain.graph.propagation import squared_distances
+from opendomain.graph.distances import distances
 
 
 def partial_alignment(embeddings: Tensor, labels: Tensor, prototypes: Tensor, repulsion: float = 1.0) -> Tensor:
     """SR-OSDA's L_R for each sample: the distance to its own prototype, less `repulsion` × the mean to the others."""
-    distance = squared_distances(embeddings, prototypes.to(embeddings.dtype)).clamp(min=1e-6).sqrt()
+    distance = distances(embeddings, prototypes)
     own = distance.gather(1, labels[:, None])[:, 0]
     return own - repulsion * (distance.sum(1) - own) / max(len(prototypes) - 1, 1)

@@ -34,6 +34,7 @@ class Method(LightningModule):
         self.extra_terms = nn.ModuleList()
         self._pending_terms = list(extra_losses or ())
         self._training_data = ""
+        self._epoch_losses: dict[tuple[str, ...], list[Tensor]] = {}
 
     def build(self, space: LabelSpace, width: int) -> None:
         """Make the layers, whose sizes depend on the classes and on the features' width."""
@@ -85,14 +86,21 @@ class Method(LightningModule):
         self._pending_terms = []
 
     def total_loss(self, losses: dict[str, Tensor], outputs: StepOutputs) -> Tensor:
-        """Add the extra terms to the named, weighted ones; log each; give their sum."""
+        """Add the extra terms to the named, weighted ones, and give their sum."""
         terms = {f"loss/{name}": value for name, value in losses.items()}
         for number, term in enumerate(self.extra_terms):
             name = f"loss/{term.name}"
             terms[f"{name}-{number + 1}" if name in terms else name] = term(outputs)
-        total = torch.stack(list(terms.values())).sum()
-        self.log_dict(terms | {"loss/total": total}, on_step=False, on_epoch=True, batch_size=1)
-        return total
+        values = torch.stack(list(terms.values()))
+        self._epoch_losses.setdefault(tuple(terms), []).append(values.detach())
+        return values.sum()
+
+    def on_train_epoch_end(self) -> None:
+        """Losses are logged once an epoch, as means: `self.log` at every step costs as much as a step on a GPU."""
+        for names, steps in self._epoch_losses.items():
+            means = torch.stack(steps).mean(0)
+            self.log_dict({**dict(zip(names, means, strict=True)), "loss/total": means.sum()})
+        self._epoch_losses.clear()
 
     def adam(self, lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
         fused = not self.trainer.gradient_clip_val  # Lightning can't clip the gradients of a fused step

@@ -34,7 +34,7 @@ from opendomain.separation.sorter import decide
 Variant = Literal[
     "full", "initialisation_only", "visual_only", "no_alignment", "no_separator", "no_propagation", "no_joint"
 ]
-_REFERENCES = 512  # as many neighbours as a sample has in a training batch
+_REFERENCES = 256
 _FIRST_PROTOTYPE_SAMPLES = 2048
 
 

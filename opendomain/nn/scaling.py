@@ -1,45 +1,71 @@
-"""Taking the plainest part of a domain shift out of frozen features."""
+"""Scaling rows of features: to a fixed length, and within their domain."""
+
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from opendomain.hardware import square_root_
 from opendomain.nn.fitted import Fitted
 
-_CHUNK = 4096
+_CHUNK = 1024
 _PRIOR_SAMPLES = 8  # the mean of a target this small says more about its classes than about its domain
 
 
-def unit_rows(rows: Tensor) -> Tensor:
-    """Each row at length 1, in the input's precision."""
-    length = torch.linalg.vector_norm(rows, dim=-1, keepdim=True)
-    return rows * length.clamp(min=1e-4).reciprocal().to(rows.dtype)
+def inverse_lengths(rows: Tensor, least: float = 1e-12) -> Tensor:
+    return torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp(min=least).reciprocal()
+
+
+def at_length(rows: Tensor, length: float) -> Tensor:
+    """`length * normalize(rows)`, with a gradient that takes half as many passes over the rows as autograd's."""
+    return _AtLength.apply(rows, length)
+
+
+class _AtLength(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, length: float) -> Tensor:
+        factor = (length * inverse_lengths(rows, least=1e-2)).to(rows.dtype)
+        result = rows * factor
+        context.save_for_backward(result, factor)
+        context.length = length
+        return result
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[Tensor, None]:
+        result, factor = context.saved_tensors
+        along = (gradients[0] * result).sum(-1, keepdim=True)
+        return torch.addcmul(gradients[0], result, along, value=-1 / context.length**2).mul_(factor), None
 
 
 class DomainScaler(Fitted):
     """Square roots (of features that are never negative), unit length, less the domain's mean, unit length again."""
 
     centres: Tensor
-    take_roots: Tensor
 
     def __init__(self) -> None:
-        super().__init__("centres", "take_roots")
+        super().__init__("centres")
+        self.take_roots = False  # no buffer, as reading one would stall a GPU at every step
+
+    def get_extra_state(self) -> bool:
+        return self.take_roots
+
+    def set_extra_state(self, state: bool) -> None:
+        self.take_roots = state
 
     def fit(self, source: Tensor, target: Tensor) -> None:
-        self.take_roots = source.min() >= 0
-        source_sum, target_sum = (sum(self._unit(rows).sum(0) for rows in x.split(_CHUNK)) for x in (source, target))
-        source_mean = torch.as_tensor(source_sum / len(source))
-        target_mean = (target_sum + _PRIOR_SAMPLES * source_mean) / (len(target) + _PRIOR_SAMPLES)
+        self.take_roots = bool(source.min() >= 0)
+        source_mean = self._unit_sum(source) / len(source)
+        target_mean = (self._unit_sum(target) + _PRIOR_SAMPLES * source_mean) / (len(target) + _PRIOR_SAMPLES)
         self.centres = torch.stack([source_mean, target_mean])
 
     def forward(self, features: Tensor, in_target: bool, length: float = 1.0) -> Tensor:
-        return _unit_rows_(self._unit(features).sub_(self.centres[int(in_target)]), length)
+        rows = self._roots(features)
+        torch.addcmul(-self.centres[int(in_target)], rows, inverse_lengths(rows), out=rows)
+        return rows.mul_(length * inverse_lengths(rows))
 
-    def _unit(self, features: Tensor) -> Tensor:
-        # Reading the flag on a GPU would stall every step, and `where` costs a CPU two more passes.
-        if features.is_cpu:
-            return _unit_rows_(features.clamp(min=0).sqrt_() if self.take_roots else features.clone())
-        return _unit_rows_(torch.where(self.take_roots, features.clamp(min=0).sqrt(), features))
+    def _roots(self, features: Tensor) -> Tensor:
+        return square_root_(features.detach().clamp(min=0)) if self.take_roots else features.detach().clone()
 
-
-def _unit_rows_(rows: Tensor, length: float = 1.0) -> Tensor:
-    return rows.mul_(length / torch.linalg.vector_norm(rows, dim=-1, keepdim=True).clamp_(min=1e-12))
+    def _unit_sum(self, features: Tensor) -> Tensor:
+        chunks = map(self._roots, features.split(_CHUNK))
+        return torch.stack([inverse_lengths(rows)[:, 0] @ rows for rows in chunks]).sum(0)

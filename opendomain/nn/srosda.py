@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from opendomain.graph.propagation import propagate, propagate_from, visual_graph
 from opendomain.nn.fitted import Fitted
 from opendomain.nn.heads import JointHead, two_layers
-from opendomain.nn.scaling import unit_rows
+from opendomain.nn.scaling import at_length
 
 EMBEDDING, HIDDEN = 512, 256
 
@@ -59,8 +59,8 @@ class SROSDANetwork(Fitted):
 
     def heads(self, embeddings: Tensor, kinds: list[Tensor], first_target: int = 0) -> Heads:
         """C on every sample and D on the target's, for the embeddings joined to each kind of attributes."""
-        visual = unit_rows(embeddings) * self.scale
-        semantic = (unit_rows(torch.stack(kinds)) * self.scale).to(visual.dtype) if kinds else None
+        visual = at_length(embeddings, self.scale)
+        semantic = at_length(torch.stack(kinds).to(visual.dtype), self.scale) if kinds else None
         classes = self.classify(visual, semantic)
         if self.separate is None:
             return Heads(classes, None)
@@ -86,7 +86,7 @@ class SROSDANetwork(Fitted):
         embeddings = self.embed(features)
         attributes = None if self.describe is None else self._own_attributes(embeddings)
         if attributes is not None and self.beta:
-            references = self.references.to(embeddings.dtype), self.reference_attributes, self.reference_scale
+            references = self.references, self.reference_attributes, self.reference_scale
             attributes = propagate_from(embeddings, attributes, *references, self.beta)
         return self.heads(embeddings, [] if attributes is None else [attributes]), attributes
 

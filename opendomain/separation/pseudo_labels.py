@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from opendomain.contracts import TrainingSet
+from opendomain.hardware import in_compute_dtype
 from opendomain.messages import note
 from opendomain.nn.fitted import Fitted
 from opendomain.nn.scaling import DomainScaler
@@ -39,7 +40,7 @@ class PseudoLabels(Fitted):
 
     def scaled(self, features: Tensor, in_target: bool) -> Tensor:
         """Features as the separation sees them: scaled within their domain, or as they are for the paper's."""
-        return self.scaler(features, in_target, _INPUT_LENGTH) if self.anchored else features
+        return in_compute_dtype(self.scaler(features, in_target, _INPUT_LENGTH) if self.anchored else features)
 
     @torch.no_grad()
     def fit(self, data: TrainingSet, seen: int, novel: int | None, seen_attributes: Tensor | None) -> None:

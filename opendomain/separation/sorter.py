@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from opendomain.nn.fitted import Fitted
+from opendomain.nn.scaling import inverse_lengths
 
 _GROUP_TEMPERATURE = 0.05
 
@@ -47,7 +48,8 @@ class Sorter(Fitted):
 
     def group_shares(self, features: Tensor) -> Tensor:
         """Shares of the novel groups, for samples that are taken to be novel."""
-        return ((normalize(features) @ self.group_directions.T).float() / _GROUP_TEMPERATURE).softmax(1)
+        similarity = (features @ self.group_directions.T).float() * inverse_lengths(features)
+        return (similarity / _GROUP_TEMPERATURE).softmax(1)
 
 
 def decide(shares: Tensor, seen: int) -> Tensor:

@@ -1,0 +1,31 @@
+"""Convolutions whose weights oneDNN lays out once, where torch would lay them out again for every batch.
+
+That makes batches small enough for a core's own cache as quick as large ones. The operators are those that
+`torch.compile` emits for frozen weights, used directly so that no compiler and no warm-up is needed.
+"""
+
+import torch
+from torch import Tensor, nn
+
+
+def pack_convolutions(network: nn.Module) -> None:
+    """In place, for a frozen bfloat16 network on a CPU."""
+    if torch.backends.mkldnn.is_available():
+        for module in network.modules():
+            if type(module) is nn.Conv2d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
+                module.forward = _Packed(module)  # type: ignore[method-assign, assignment]
+
+
+class _Packed:
+    def __init__(self, convolution: nn.Conv2d) -> None:
+        self.convolution = convolution
+        self.geometry = (convolution.padding, convolution.stride, convolution.dilation, convolution.groups)
+        self.weight: Tensor | None = None
+
+    def __call__(self, pixels: Tensor) -> Tensor:
+        operators = torch.ops.mkldnn
+        if self.weight is None:
+            self.weight = operators._reorder_convolution_weight(self.convolution.weight, *self.geometry, pixels.shape)
+        return operators._convolution_pointwise(
+            pixels, self.weight, self.convolution.bias, *self.geometry, "none", [], ""
+        )
