@@ -87,18 +87,18 @@ def draw_shapes(folder: Path, per_class: int) -> None:
 def _draw(name: str, rough: bool, random: np.random.Generator) -> Image.Image:
     colour, shape = name.split()
     side = 2 * _SIDE  # drawn large and scaled down, for smooth edges
-    ground = int(random.integers(150, 200)) if rough else 255
+    ground = int(random.integers(185, 205)) if rough else 255
     picture = Image.new("RGB", (side, side), (ground, ground, ground))
-    (x, y), radius = side * random.uniform(0.45, 0.55, 2), side * random.uniform(0.27, 0.35)
-    turn = random.uniform(-0.35, 0.35) - math.pi / (4 if shape == "square" else 2)
+    (x, y), radius = side * random.uniform(0.47, 0.53, 2), side * random.uniform(0.33, 0.38)
+    turn = random.uniform(-0.2, 0.2) - math.pi / (4 if shape == "square" else 2)
     angles = turn + np.linspace(0, 2 * math.pi, len(SHAPES[shape]), endpoint=False)
     corners = [
         (x + radius * r * math.cos(a), y + radius * r * math.sin(a)) for r, a in zip(SHAPES[shape], angles, strict=True)
     ]
-    fill = np.clip(COLOURS[colour] + random.normal(0, 12, 3), 0, 255).astype(int)
-    ImageDraw.Draw(picture).polygon(corners, fill=tuple(fill.tolist()), outline=None if rough else "black", width=4)
+    fill = np.clip(COLOURS[colour] + random.normal(0, 8, 3), 0, 255).astype(int)
+    ImageDraw.Draw(picture).polygon(corners, fill=tuple(fill.tolist()), outline="black", width=4)
     picture = picture.reduce(2)
     if not rough:
         return picture
-    grainy = np.asarray(picture.filter(ImageFilter.GaussianBlur(1.0))) + random.normal(0, 6, (_SIDE, _SIDE, 1))
+    grainy = np.asarray(picture.filter(ImageFilter.GaussianBlur(0.7))) + random.normal(0, 4, (_SIDE, _SIDE, 1))
     return Image.fromarray(grainy.clip(0, 255).astype(np.uint8))

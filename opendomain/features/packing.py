@@ -6,6 +6,7 @@ That makes batches small enough for a core's own cache as quick as large ones. T
 
 import torch
 from torch import Tensor, nn
+from torch.fx import GraphModule, Node
 
 
 def pack_convolutions(network: nn.Module) -> None:
@@ -14,12 +15,35 @@ def pack_convolutions(network: nn.Module) -> None:
         for module in network.modules():
             if type(module) is nn.Conv2d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
                 module.forward = _Packed(module)  # type: ignore[method-assign, assignment]
+        if isinstance(network, GraphModule):
+            _absorb_relus(network)
+
+
+def _absorb_relus(network: GraphModule) -> None:
+    """A ReLU that alone reads a convolution's output is applied while that output is written."""
+
+    def module_of(node: Node) -> nn.Module | None:
+        return network.get_submodule(str(node.target)) if node.op == "call_module" else None
+
+    for node in list(network.graph.nodes):
+        module = module_of(node)
+        if isinstance(module, nn.Identity | nn.ReLU):
+            source = node.args[0]
+            packed = getattr(module_of(source), "forward", None)
+            absorbed = isinstance(module, nn.ReLU) and isinstance(packed, _Packed) and len(source.users) == 1
+            if absorbed:
+                packed.activation = "relu"  # type: ignore[union-attr]
+            if absorbed or isinstance(module, nn.Identity):
+                node.replace_all_uses_with(source)
+                network.graph.erase_node(node)
+    network.recompile()
 
 
 class _Packed:
     def __init__(self, convolution: nn.Conv2d) -> None:
         self.convolution = convolution
         self.geometry = (convolution.padding, convolution.stride, convolution.dilation, convolution.groups)
+        self.activation = "none"
         self.weight: Tensor | None = None
 
     def __call__(self, pixels: Tensor) -> Tensor:
@@ -27,5 +51,5 @@ class _Packed:
         if self.weight is None:
             self.weight = operators._reorder_convolution_weight(self.convolution.weight, *self.geometry, pixels.shape)
         return operators._convolution_pointwise(
-            pixels, self.weight, self.convolution.bias, *self.geometry, "none", [], ""
+            pixels, self.weight, self.convolution.bias, *self.geometry, self.activation, [], ""
         )

@@ -29,6 +29,7 @@ _PULL = 0.6  # of an anchor on its cluster's centre
 _FIT_WEIGHT = 0.4  # of the anchors' fit in a search's objective, beside the clusters' tightness
 _NOVEL_WEIGHT, _EVIDENCE_WEIGHT = 1.3, 1.3  # of the spare clusters' votes and of a sample's own score, in the verdict
 _VERDICT_SHARPNESS = 3.0
+_ABSENT_BELOW, _ABSENCE_SHARPNESS = 0.33, 15.0
 
 
 class _Solution(NamedTuple):
@@ -47,7 +48,8 @@ def anchored_separation(space: SharedSpace, seen: int, novel: int) -> Sorter:
 
     votes = torch.zeros(len(points), seen)
     for spare in torch.linspace(*_SPARE, _SEARCHES).tolist():
-        votes += _search(points, anchors, scores, seen + round(spare * novel)).shares[:, :seen] / _SEARCHES
+        shares = _search(points, anchors, scores, seen + round(spare * novel)).shares[:, :seen]
+        votes += shares * _presence(shares, scores) / _SEARCHES
     votes = graph.smooth(votes, _VOTE_SMOOTHING, rounds=4)
     classes = normalize(
         (votes + 0.02 * (scores - scores.amax(1, keepdim=True))).clamp(min=0) + 1e-3 * scores.softmax(1), p=1
@@ -66,6 +68,12 @@ def anchored_separation(space: SharedSpace, seen: int, novel: int) -> Sorter:
     shares = torch.cat([(1 - novelty) * classes, novelty * groups], 1)
     directions = normalize(class_means(space.target[members], labels, novel))[by_size]
     return Sorter().keep(space.target, shares, _NEIGHBOURS, directions, space.projection)
+
+
+def _presence(shares: Tensor, scores: Tensor) -> Tensor:
+    """Near 0 for a class whose cluster fits it far worse than the others fit theirs: the target seems to lack it."""
+    fit = (shares * scores).sum(0) / (shares.sum(0) + 1e-3)
+    return (_ABSENCE_SHARPNESS * (fit / fit.quantile(0.75).clamp(min=0.1) - _ABSENT_BELOW)).sigmoid()
 
 
 def _standardised(scores: Tensor) -> Tensor:

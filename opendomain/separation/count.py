@@ -10,12 +10,14 @@ from opendomain.graph.neighbours import neighbour_graph
 _NEIGHBOURS, _SMOOTHING = 15, 0.7
 _LEAST_CLASS_SIZE = 4
 _SOFTNESS = 0.015  # silhouettes that differ by less than about this share are a tie
+_WEAK = 0.3
 
 
 def estimate_novel_classes(target: Tensor, seen: int) -> int:
     """How many clusters beyond the `seen` classes the target's unit vectors fall into, by silhouette.
 
     Where the curve has no clear peak, its best candidates are averaged. It looks up to three times `seen`, or 30.
+    A target without clear clusters is no evidence that nothing is new, so it gets at least half of `seen`.
     """
     most = min(max(3 * seen, 30), len(target) // _LEAST_CLASS_SIZE - seen)
     if most < 1:
@@ -24,4 +26,5 @@ def estimate_novel_classes(target: Tensor, seen: int) -> int:
     points = normalize(neighbour_graph(target, _NEIGHBOURS).smooth(target, _SMOOTHING))
     scores = torch.tensor([silhouette(points, kmeans(points, n, 3, 8)[0], n) for n in (candidates + seen).tolist()])
     weights = (scores / scores.max().clamp(min=1e-6) / _SOFTNESS).softmax(0)
-    return round(float(weights @ candidates.float()))
+    estimate = round(float(weights @ candidates.float()))
+    return estimate if scores.max() > _WEAK else max(estimate, min(seen // 2, most))
