@@ -41,10 +41,10 @@ class DomainData(LightningDataModule):
 
     def __init__(
         self,
-        backbone: str | None = None,
+        backbone: str | Path | None = None,
         image_size: int | None = None,
         full_precision: bool = False,
-        text_encoder: str = DEFAULT_TEXT_ENCODER,
+        text_encoder: str | Path = DEFAULT_TEXT_ENCODER,
         cache_dir: str | Path | None = None,
         batch_size: int | None = None,
     ) -> None:
@@ -53,8 +53,10 @@ class DomainData(LightningDataModule):
             if value is not None and value < 1:
                 raise InputError(f"{option} must be 1 or more, not {value}.")
         self.cache_dir = Path(cache_dir).expanduser() if cache_dir else default_cache_dir()
-        self.feature_settings = FeatureSettings(self.cache_dir, backbone, image_size, full_precision)
-        self.text_encoder = text_encoder
+        self.feature_settings = FeatureSettings(
+            self.cache_dir, str(backbone) if backbone else None, image_size, full_precision
+        )
+        self.text_encoder = str(text_encoder)
         self.batch_size = batch_size
         self._loaded: LoadedData | None = None
         self._loaded_for: object = None

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 
-class InputError(ValueError):
+class InputError(Exception):
     """A fault that the user can mend. The command line shows the message alone, with no traceback."""
 
 

@@ -5,6 +5,8 @@ import logging
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -104,13 +106,15 @@ class CLI(LightningCLI):
             trainer.max_epochs = _DEFAULT_EPOCHS
         if not self.training and any(name == "--trainer.precision" for name, _ in self.arguments.flags):
             note("--trainer.precision is not used: a trained model always answers in float32.")
-        self.config_init = self.parser.instantiate_classes(self.config)
+        with _as_input_error():
+            self.config_init = self.parser.instantiate_classes(self.config)
         self.datamodule = self._get(self.config_init, "data")
         self.model = self.trained or self._get(self.config_init, "model")
         label = f"{type(self.model).__name__}-{type(self.datamodule).__name__}".lower()
         self.folder = choose_folder(self.options.out, label if self.training else f"{label}-{self.command}")
         self.results = Results(self.folder)
-        self.trainer = self.instantiate_trainer(**self._run_plumbing())
+        with _as_input_error():
+            self.trainer = self.instantiate_trainer(**self._run_plumbing())
 
     def _run_plumbing(self) -> dict[str, Any]:
         """The user's callbacks and loggers, and the run folder's."""
@@ -154,7 +158,7 @@ class CLI(LightningCLI):
             self._pass_over_data()
             status = 0
         finally:
-            tracking = self.tracker and self.tracker.finish(status)
+            tracking = self.tracker.finish(status) if self.tracker else None
         if self.results.outcome is not None:
             print_outcome(self.results.outcome, self.folder, tracking)
 
@@ -190,6 +194,15 @@ class CLI(LightningCLI):
             for key in sorted(saved.keys() | self.model.hparams.keys()):
                 if (then := saved.get(key)) != (now := self.model.hparams.get(key)):
                     raise InputError(f"The checkpoint was trained with {key} = {then}, but this run has {now}.")
+
+
+@contextmanager
+def _as_input_error() -> Iterator[None]:
+    """A constructor that refuses its arguments. The parser wraps its error in pages about types."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(str(error.__cause__ or error)) from error
 
 
 def _import_from_working_folder() -> None:

@@ -18,6 +18,9 @@ _TOP_LEVEL = ("model", "data", "trainer", "wandb", "out", "ckpt_path", "seed_eve
 
 
 class Parser(LightningArgumentParser):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, allow_abbrev=False, **kwargs)
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         unknown = _UNKNOWN_KEY.search(message)
         if unknown and re.search("nrecognized|not accept|not expected|nexpected", message):

@@ -79,6 +79,7 @@ def _from_registry(name: str, cache_dir: Path, image_size: int | None) -> Backbo
         hint = suggestion(name, timm.list_pretrained())
         raise InputError(f"The backbone {name} is neither a folder nor a timm model with weights.{hint}")
     if not settings.hf_hub_id:
+        assert settings.url is not None
         file = Path(timm.models._hub.download_cached_file(settings.url))
     else:
         file = model_file(settings.hf_hub_id, [settings.hf_hub_filename] if settings.hf_hub_filename else WEIGHT_FILES)

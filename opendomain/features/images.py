@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -39,7 +40,7 @@ class ImageEncoder:
         self.device = device or default_device()
         self.dtype = torch.bfloat16 if has_fast_bfloat16(self.device) and not full_precision else torch.float32
         self.batch_size = 4 if self.device.type == "cpu" else 32
-        self.preprocessing = backbone.preprocessing | {"full_precision": full_precision}
+        self.preprocessing: dict[str, Any] = backbone.preprocessing | {"full_precision": full_precision}
         # The device is no part of the key: a cache filled on a login node serves the compute nodes.
         self._cache = FeatureCache(cache_dir, [backbone.weights, self.preprocessing])
 

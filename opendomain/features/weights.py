@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError, HFValidationError, RemoteEntryNotFoundError
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import HFValidationError, RemoteEntryNotFoundError
 
 from opendomain.features.digests import digest_of, file_digests
 from opendomain.messages import InputError
@@ -24,8 +24,8 @@ def model_file(model: str, names: Sequence[str]) -> Path:
         raise InputError(f"The weights folder {folder} has no {' or '.join(names)}.")
     try:
         for name in names:
-            with suppress(EntryNotFoundError):
-                return Path(hf_hub_download(model, name, local_files_only=True))
+            if isinstance(cached := try_to_load_from_cache(model, name), str):
+                return Path(cached)
         for name in names:
             with suppress(RemoteEntryNotFoundError):
                 return Path(hf_hub_download(model, name))

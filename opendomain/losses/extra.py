@@ -69,7 +69,7 @@ def build_extra_loss(spec: dict[str, Any]) -> ExtraLoss:
         found = resolve_name(path)
         if not inspect.isclass(found):
             inspect.signature(found).bind(None, **arguments)
-        function = found(**arguments) if inspect.isclass(found) else partial(found, **arguments)
+        function: Any = found(**arguments) if inspect.isclass(found) else partial(found, **arguments)
         return ExtraLoss(function, float(spec.get("weight", 1.0)), spec.get("name", path.rpartition(".")[2]))
     except (ImportError, AttributeError, TypeError, ValueError) as error:
         raise InputError(f"The extra loss {path} can't be set up: {error}.") from error

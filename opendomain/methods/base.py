@@ -166,10 +166,10 @@ class Method(LightningModule):
         with exact:
             return self(batch.features)
 
-    def validation_step(self, batch: TargetBatch, batch_idx: int) -> Prediction:
+    def validation_step(self, batch: TargetBatch, batch_idx: int) -> Any:
         return self._evaluate(batch, batch_idx, "val")
 
-    def test_step(self, batch: TargetBatch, batch_idx: int) -> Prediction:
+    def test_step(self, batch: TargetBatch, batch_idx: int) -> Any:
         return self._evaluate(batch, batch_idx, "test")
 
     def on_validation_epoch_end(self) -> None:

@@ -1,11 +1,18 @@
 """The metrics that apply to a method's kind of answer, updated together."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor, nn
 
 from opendomain.contracts import Prediction
-from opendomain.metrics.classes import ClusterAccuracy, NoveltyAUROC, OpenSetAccuracy, SampleAccuracy, SemanticRecovery
+from opendomain.metrics.classes import (
+    ClusterAccuracy,
+    ConfusionCounts,
+    NoveltyAUROC,
+    OpenSetAccuracy,
+    SampleAccuracy,
+    SemanticRecovery,
+)
 from opendomain.metrics.functional import Scores
 
 #: What a method calls a novel sample: `unknown`, a group, or one of the novel classes' names.
@@ -27,13 +34,19 @@ LABELLED_METRICS = (
 )
 
 
+_METRICS_OF_LABELS: dict[Answer, list[type[ConfusionCounts]]] = {
+    "unknown": [],
+    "group": [ClusterAccuracy],
+    "name": [SemanticRecovery, SampleAccuracy, ClusterAccuracy],
+}
+
+
 class Scoreboard(nn.Module):
     def __init__(self, seen: int, classes: int, predictions: int, answer: Answer) -> None:
         super().__init__()
-        kinds = {"unknown": [], "group": [ClusterAccuracy], "name": [SemanticRecovery, SampleAccuracy, ClusterAccuracy]}
         self.open_set = OpenSetAccuracy(seen, classes, predictions)
         self.auroc = NoveltyAUROC(seen)
-        self.of_labels = nn.ModuleList(kind(seen, classes, predictions) for kind in kinds[answer])
+        self.of_labels: Any = nn.ModuleList(kind(seen, classes, predictions) for kind in _METRICS_OF_LABELS[answer])
 
     def update(self, prediction: Prediction, labels: Tensor) -> None:
         self.open_set.update(

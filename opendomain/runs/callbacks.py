@@ -60,7 +60,7 @@ class TrainingProgress(ProgressBar):
         self._task = self._bar.add_task("Training", total=trainer.estimated_stepping_batches)
         self._bar.start()
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         self._bar.update(self._task, completed=trainer.global_step)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -15,7 +15,7 @@ from torch import Tensor
 from opendomain.messages import note
 
 _PATIENCE = 2.0  # seconds for the server to answer at all
-_LOGIN_PATIENCE = 15.0
+_WAITS: dict[str, Any] = {"init_timeout": 15.0, "finish_timeout": 120.0}  # for a server that answers, then stalls
 _FILE_LIKE = re.compile(r"[/\\~]|\.(csv|tsv|txt|json|ya?ml|np[yz]|mat|ckpt|pth?|jpe?g|png)$", re.IGNORECASE)
 
 # By default the client also records the console, the command line, the host, the user, the code and the git remote.
@@ -75,7 +75,7 @@ class Tracker(WandbLogger):
 
         Path(self._wandb_init["dir"]).mkdir(parents=True, exist_ok=True)
         mode = _possible_mode() if self.mode == "auto" else self.mode
-        self._wandb_init |= {"mode": mode, "settings": wandb.Settings(**_QUIET, init_timeout=_LOGIN_PATIENCE)}
+        self._wandb_init |= {"mode": mode, "settings": wandb.Settings(**_QUIET, **_WAITS)}
         try:
             return super().experiment
         except wandb.Error as error:
@@ -91,7 +91,7 @@ class Tracker(WandbLogger):
         super().log_hyperparams(params if self.upload_paths else without_paths(params))
 
     def log_task(self, method: str, facts: dict[str, Any], config: dict[str, Any]) -> None:
-        """The run's config. Its data section is the user's paths, so `facts` stand in for it unless those are wanted."""
+        """The run's config. Its data section is the user's paths, so `facts` stand in for it by default."""
         trainer = {key: value for key, value in config["trainer"].items() if key != "default_root_dir"}
         self.log_hyperparams({"method": method, "seed": config["seed_everything"], "trainer": trainer})
         super().log_hyperparams({"data": facts} | ({"config": config} if self.upload_paths else {}))
@@ -106,7 +106,10 @@ class Tracker(WandbLogger):
         table = wandb.Table(columns=["Actual", "Predicted", "nPredictions"], data=cells)
         fields = {column: column for column in ("Actual", "Predicted", "nPredictions")}
         chart = wandb.plot_table("wandb/confusion_matrix/v1", table, fields, {"title": "Confusion matrix"})
-        self.experiment.log({"confusion_matrix": chart})
+        try:
+            self.experiment.log({"confusion_matrix": chart})
+        except Exception as error:  # online, a table waits for the server, whose faults mustn't fail a finished run
+            note(f"The confusion matrix could not be sent to Weights & Biases: {error}")
 
     def finish(self, exit_code: int = 0) -> str | None:
         """End the run, and say where it is."""

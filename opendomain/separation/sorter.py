@@ -40,7 +40,7 @@ class Sorter(Fitted):
         return self
 
     def forward(self, features: Tensor) -> Tensor:
-        """Shares of the seen classes and novel groups. Votes weigh by inverse distance, so a reference keeps its own."""
+        """Shares of the classes and groups. Votes weigh by inverse distance, so a reference keeps its own."""
         points = normalize(features @ self.projection if self.projection.numel() else features)
         similarity, nearest = (points @ self.references.T).float().topk(int(self.voters))
         weights = normalize((1 - similarity).clamp(min=1e-4).reciprocal(), p=1)

@@ -1,0 +1,79 @@
+"""The wheel, and an install from a git URL, each running the demo outside the checkout.
+
+These two fetch the demo's backbone from the Hugging Face hub, unless it is in the user's cache already.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+from huggingface_hub.constants import HF_HUB_CACHE
+
+from tests.helpers import read_json
+
+CHECKOUT = Path(__file__).parents[1]
+PACKAGES = {
+    "opendomain": "opendomain",
+    "datamodules": "opendomain/datamodules",
+    "experiments": "opendomain/experiments",
+}
+
+
+def run(*command, **settings):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False, **settings)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def project(tmp_path):
+    """A copy of the sources, so that building leaves nothing in the checkout."""
+    project = tmp_path / "project"
+    for folder in PACKAGES:
+        shutil.copytree(CHECKOUT / folder, project / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(CHECKOUT / file, project)
+    return project
+
+
+def install_and_run_demo(requirement, project, tmp_path):
+    """The new environment borrows this one's libraries. It skips their .pth files, and so the editable install."""
+    venv.create(tmp_path / "env")
+    libraries = Path(sysconfig.get_path("purelib", vars={"base": tmp_path / "env"}))
+    python = tmp_path / "env/bin/python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", requirement)
+    (libraries / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    shutil.rmtree(project)
+    assert run(python, "-c", "import opendomain.datamodules as d; print(d.__file__)").startswith(str(libraries))
+    environment = os.environ | {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": HF_HUB_CACHE}
+    assert "synthetic" in run(tmp_path / "env/bin/opendomain", "demo", env=environment)
+    (folder,) = Path("runs").iterdir()
+    metrics = read_json(folder / "metrics.json")
+    assert min(metrics["hos"], metrics["h"]) > 80
+
+
+def test_the_wheel_is_whole_and_runs_the_demo(project, tmp_path):
+    sources = {
+        f"{installed}/{file.relative_to(project / folder).as_posix()}"
+        for folder, installed in PACKAGES.items()
+        for file in (project / folder).rglob("*")
+        if file.is_file()
+    }
+    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", project)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        assert {name for name in archive.namelist() if ".dist-info" not in name} == sources
+    install_and_run_demo(wheel, project, tmp_path)
+
+
+def test_an_install_from_a_git_url_runs_the_demo(project, tmp_path):
+    identity = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "."), ("commit", "--message", "Sources")):
+        run("git", *identity, *command, cwd=project)
+    install_and_run_demo(f"git+{project.as_uri()}", project, tmp_path)

@@ -1,0 +1,24 @@
+"""Imports flow one way."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+ABOVE = ("opendomain.cli", "opendomain.runs", "opendomain.report")
+PLAIN = (*ABOVE, "lightning", "opendomain.methods", "opendomain.datamodules")
+FORBIDDEN = {
+    **{f"opendomain/{part}": PLAIN for part in ("losses", "graph", "nn", "separation", "metrics", "features")},
+    "opendomain/methods": (*ABOVE, "opendomain.datamodules", "opendomain.features"),
+    "datamodules": (*ABOVE, "opendomain.methods"),
+}
+
+
+@pytest.mark.parametrize("folder", FORBIDDEN)
+def test_a_layer_imports_nothing_above_it(folder):
+    nodes = [node for file in (CHECKOUT / folder).rglob("*.py") for node in ast.walk(ast.parse(file.read_bytes()))]
+    imported = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    imported |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    assert imported
+    assert [name for name in imported if name.startswith(FORBIDDEN[folder])] == []

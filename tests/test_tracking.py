@@ -1,0 +1,156 @@
+"""Weights & Biases through the real client: offline, and against a server of the test's own on loopback."""
+
+import gzip
+import json
+import os
+import shutil
+import socket
+import struct
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from wandb.proto.wandb_internal_pb2 import Record
+
+from opendomain.runs.tracking import without_paths
+from tests.helpers import SHORT, SROSDA_CONFIG, flags, picture_task, read_json
+
+SECRET = "zzsecret"
+
+
+@pytest.fixture
+def fit(shapes, backbone, tmp_path):
+    """Runs the command in a process of its own, with a planted name in every path that it is given."""
+    options = picture_task(shutil.copytree(shapes, tmp_path / f"{SECRET}-folder"), backbone)
+    options["backbone"] = shutil.copytree(backbone, tmp_path / f"{SECRET}-weights")
+    options["cache_dir"] = f"{SECRET}-cache"
+    for file in list(options["target"].rglob("*.jpg")):
+        file.rename(file.with_name(f"{SECRET}-{file.name}"))
+    (options["target"] / "red star" / f"{SECRET}-broken.jpg").write_text("named on the console")
+
+    def run(*args, **environment):
+        command = [
+            sys.executable,
+            "-m",
+            "opendomain",
+            "fit",
+            *SROSDA_CONFIG,
+            *flags(options),
+            *SHORT,
+            "--out=run",
+            *args,
+        ]
+        done = subprocess.run(
+            command, env=os.environ | environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        assert f"{SECRET}-broken" in done.stderr
+        return done.stdout
+
+    return run
+
+
+def records():
+    """The offline run's log, which is in LevelDB's format: blocks of 32 KiB that hold pieces of records."""
+    (file,) = Path("run/wandb").glob("offline-run-*/*.wandb")
+    data, at, pieces = file.read_bytes(), 7, b""
+    while at + 7 <= len(data):
+        if (left := 32768 - at % 32768) < 7:
+            at += left
+        _, length, kind = struct.unpack_from("<IHB", data, at)
+        pieces, at = pieces + data[at + 7 : at + 7 + length], at + 7 + length
+        if kind in (1, 4):  # a whole record, or its last piece
+            yield Record.FromString(pieces)
+            pieces = b""
+
+
+def values(items):
+    return {item.key or ".".join(item.nested_key): json.loads(item.value_json) for item in items}
+
+
+def recorded_bytes(tmp_path):
+    files = [file for folder in (Path("run/wandb"), tmp_path / "home") for file in folder.rglob("*") if file.is_file()]
+    return b"".join([*(file.read_bytes() for file in files), *(record.SerializeToString() for record in records())])
+
+
+def test_logged_out_it_records_offline_and_keeps_paths_out(fit, tmp_path):
+    assert "wandb sync" in fit()
+    config = {key: value for record in records() for key, value in values(record.config.update).items()}
+    assert (config["method"], config["lr"], config["trainer"]["max_epochs"]) == ("SROSDA", 1e-3, 2)
+    assert (config["data"]["seen_classes"], config["data"]["backbone"]) == (12, "local weights")
+    history = [values(record.history.item) for record in records() if record.HasField("history")]
+    assert sum("loss/classes" in row for row in history) == sum("val/hos" in row for row in history) == 2
+    (final,) = (row for row in history if "test/hos" in row)
+    assert final["test/hos"] == pytest.approx(read_json("run/metrics.json")["hos"], abs=1e-3)
+    (table,) = Path("run/wandb").glob("offline-run-*/files/media/table/confusion_matrix*")
+    assert sum(count for _, _, count in read_json(table)["data"]) == 64
+    recorded = recorded_bytes(tmp_path)
+    assert SECRET.encode() not in recorded
+    assert b"\xff\xd8\xff\xe0" not in recorded  # the start of a JPEG file
+
+
+def test_paths_are_recorded_when_asked_for(fit, tmp_path):
+    fit("--wandb.upload_paths=true")
+    assert all(f"{SECRET}-{part}".encode() in recorded_bytes(tmp_path) for part in ("folder", "000.jpg"))
+
+
+def test_logged_in_with_a_server_that_never_answers_it_records_offline(fit):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        printed = fit(WANDB_API_KEY="a" * 40, WANDB_BASE_URL=f"http://127.0.0.1:{silent.getsockname()[1]}")
+    assert "offline" in printed
+
+
+class Service(BaseHTTPRequestHandler):
+    """As much of W&B's API as a run needs. It keeps everything that it is sent."""
+
+    def answer(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        body = gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body
+        self.server.received.append(f"{self.path} {self.headers}".encode() + body)
+        data = {"viewer": {"id": "1", "entity": "team", "username": "user"}, "serverInfo": {"features": []}}
+        if b"upsertBucket" in body:
+            project = {"id": "1", "name": "opendomain", "entity": {"id": "1", "name": "team"}}
+            name = json.loads(body)["variables"].get("name")
+            data = {"upsertBucket": {"bucket": {"id": "1", "name": name, "displayName": "run", "project": project}}}
+        elif b"createRunFiles" in body:
+            url = f"http://127.0.0.1:{self.server.server_port}/upload"
+            files = [{"name": name, "uploadUrl": url} for name in json.loads(body)["variables"]["files"]]
+            data = {"createRunFiles": {"runID": "1", "uploadHeaders": [], "files": files}}
+        elif b"createArtifact(" in body:
+            artifact = {"id": "1", "state": "COMMITTED", "artifactSequence": {"latestArtifact": None}}
+            data = {"createArtifact": {"artifact": artifact}}
+        elif b"artifactType" in body:
+            data = {"project": None}
+        reply = json.dumps({"data": data}).encode()
+        self.send_response(self.server.status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(reply)))
+        self.end_headers()
+        self.wfile.write(b"" if self.command == "HEAD" else reply)
+
+    do_HEAD = do_POST = do_PUT = answer
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.mark.parametrize("status", [200, 401])
+def test_logged_in_it_goes_online_unless_the_key_is_refused(fit, status):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Service) as server:
+        server.received, server.status = [], status
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        printed = fit(WANDB_API_KEY="a" * 40, WANDB_BASE_URL=f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+    sent = b"".join(server.received)
+    assert ("offline" in printed, b"val/hos" in sent) == (status != 200, status == 200)
+    assert SECRET.encode() not in sent
+
+
+def test_paths_in_a_users_own_hyperparameters_are_blanked():
+    Path("patients").mkdir()
+    given = {"lr": 0.1, "mode": "fast", "root": "patients", "more": [{"table": "a.csv"}, "/x/y", Path("z")]}
+    expected = {"lr": 0.1, "mode": "fast", "root": "<path>", "more": [{"table": "<path>"}, "<path>", "<PosixPath>"]}
+    assert without_paths(given) == expected
