@@ -109,10 +109,15 @@ def feature_files():
     np.savetxt("e_feats.csv", FEATURES, delimiter=","), np.savetxt("e_labels.csv", [1, 0, 1])
     write("e_classes.txt", "pig\ncow\n")
     (
-        write("f.csv", "0;1;2;3\r\n0,5;1,25;2;0\r\n3;4,5;0;1\r\n1;0;0,25;7\r\n"),
+        write("f.csv", "My features;;;\r\n0;1;2;3\r\n0,5;1,25;2;0\r\n3;4,5;0;1\r\n1;0;0,25;7\r\n"),
         write("f_labels.csv", "label\ncow\npig\ncow"),
     )
-    return ["a.npz", "b.npz", "c.npy", "d.mat", "xlsa/res101.mat", "e_feats.csv", "f.csv"]
+    write("g.csv", ",0,1,2,3,label\n0,0.5,1.25,2,0,cow\n1,3,4.5,0,1,pig\n2,1,0,0.25,7,cow\n")
+    (
+        write("h.csv", "Title,,,,\nclass,a,b,c,d\n1,0.5,1.25,2,0\n0,3,4.5,0,1\n1,1,0,0.25,7\n"),
+        write("h_classes.txt", "pig\ncow"),
+    )
+    return ["g.csv", "h.csv", "a.npz", "b.npz", "c.npy", "d.mat", "xlsa/res101.mat", "e_feats.csv", "f.csv"]
 
 
 def test_feature_files():
@@ -137,6 +142,11 @@ def test_bad_feature_files(arrays, message):
         read_domain(Path("bad.npz"))
 
 
+def test_a_faulty_first_row_of_features_is_not_taken_for_a_header():
+    with pytest.raises(InputError, match="line 1: expected 4 numbers"):
+        read_domain(write("bad.csv", "n/a,1,2,5\n4,5,6,7\n"))
+
+
 SPACE = LabelSpace(("NA", "panda"), ("007",))
 
 
@@ -147,6 +157,7 @@ SPACE = LabelSpace(("NA", "panda"), ("007",))
         ",big,wet\r\n007,1,-1\r\n\r\nGiant Panda,0,1\r\nNA,1,0.5\r\nunused,9,9\r\n",
         "\ufeffAnimal traits;;\nname;big;wet\nNA;1;0,5\npanda;0;1\n007;1;0\n",
         "big\twet\nNA\t1\t0.5\npanda\t0\t1\n007\t1\t0\n",
+        "class,big,wet,remark\n-,-,%,-\nNA,1,0.5,checked\npanda,0,1,\n007,1,0,to do\n",
         "class big wet\nNA 1 .5\npanda 0 1\n007 1 0\n",
         ",class,big,wet\n0,NA,TRUE,50%\n1,panda,FALSE,100%\n2,007,TRUE,0%\n",
     ],

@@ -17,7 +17,7 @@ from opendomain.datamodules.readers.tables import (
     split_rows,
 )
 from opendomain.labels import class_key
-from opendomain.messages import InputError
+from opendomain.messages import InputError, listing, note
 
 _AWA2_MATRIX = "predicate-matrix-binary.txt"
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
@@ -70,13 +70,19 @@ def _read_table(path: Path) -> tuple[list[str] | None, list[str] | None, np.ndar
     if not rows[start].cells[0] and start + 1 < len(rows):  # attributes headed by numbers, over a column of names
         start += 1
     width = Counter(len(row.cells) for row in rows[start:]).most_common(1)[0][0]
-    header = rows[start - 1].cells if start and sum(map(bool, rows[start - 1].cells)) >= width - 1 else None
+    header = next((row.cells for row in rows[:start] if sum(map(bool, row.cells)) >= max(width - 1, 2)), None)
     body = [row for row in rows[start:] if row.cells != header]
     for line, cells in body:
         if len(cells) != width:
             raise InputError(f"{path}, line {line}: {len(cells)} cells, where the other rows have {width}.")
     name_column = _name_column(header, body, width)
     kept = [column for column in range(width) if column != name_column and not _is_row_count(header, body, column)]
+    remarks = [column for column in kept if not any(_is_value(row.cells[column]) for row in body)]
+    if remarks:
+        note(f"{path}: left out column(s) {listing(column + 1 for column in remarks)}, without any number.")
+        kept = [column for column in kept if column not in remarks]
+    if unnamed := [row.line for row in body if name_column is not None and not row.cells[name_column]]:
+        raise InputError(f"{path}, line {unnamed[0]}: the class name is missing.")
     values = np.array([[_value(path, row, column) for column in kept] for row in body], np.float32)
     if header is not None:
         header = [""] * (width - len(header)) + header  # R leaves the names' column without a heading

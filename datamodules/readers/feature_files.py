@@ -1,6 +1,5 @@
 """Features that were extracted elsewhere: .npy, .npz, .mat, and rows of numbers as text."""
 
-import io
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,14 +9,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 from opendomain.datamodules.domain import Domain
-from opendomain.datamodules.readers.tables import (
-    content_lines,
-    find_delimiter,
-    is_number,
-    read_names,
-    read_text,
-    split_rows,
-)
+from opendomain.datamodules.readers.number_tables import holds_numbers, read_number_table
+from opendomain.datamodules.readers.tables import LABEL_HEADINGS, content_lines, read_names, read_text
 from opendomain.messages import InputError, listing
 
 _BINARY = (".npy", ".npz", ".mat")
@@ -26,16 +19,15 @@ _LABELS = ("labels", "label", "y")
 _PATHS = ("paths", "image_files", "filenames")
 _CLASSES = ("classes", "class_names", "allclasses_names")
 _FEATURE_WORD = re.compile(r"(features|feats|embeddings)$", re.IGNORECASE)
-_HEAD = 1 << 18
 
 
 def is_feature_file(path: Path) -> bool:
-    return path.suffix.lower() in _BINARY or _first_numeric_line(read_text(path, _HEAD)) is not None
+    return path.suffix.lower() in _BINARY or holds_numbers(path)
 
 
 def read_features(path: Path) -> Domain:
     """Read a feature file, with the labels, paths and class names that are in it or beside it."""
-    arrays = read_arrays(path) if path.suffix.lower() in _BINARY else {"features": _read_numbers(path)}
+    arrays = read_arrays(path) if path.suffix.lower() in _BINARY else read_number_table(path)
     features = _pick(arrays, _FEATURES)
     if features is None and len(arrays) == 1:
         (features,) = arrays.values()
@@ -109,7 +101,8 @@ def _column(path: Path, arrays: Mapping[str, np.ndarray], keys: Sequence[str]) -
 
 def _read_column(path: Path, headings: Sequence[str]) -> list[str]:
     cells = [line.strip(',;"') for _, line in content_lines(read_text(path))]
-    cells = cells[1:] if cells and cells[0].lower() in (*headings, "class", "path") else cells
+    headed = cells and cells[0].lower() in (*headings, *LABEL_HEADINGS, "path")
+    cells = cells[1:] if headed else cells
     # `numpy.savetxt` writes the label 3 as 3.000000000000000000e+00.
     return [str(int(float(cell))) if re.fullmatch(r"-?\d+\.\d+e\+\d+|-?\d+\.0+", cell) else cell for cell in cells]
 
@@ -124,31 +117,3 @@ def _named(path: Path, labels: list[str], classes: list[str] | None, first: int)
         if unnamed := sorted(used - name_of.keys()):
             raise InputError(f"{path} has {len(classes)} class names, and none for the label(s) {listing(unnamed)}.")
     return [name_of.get(label, label) for label in labels]
-
-
-def _first_numeric_line(head: str) -> int | None:
-    """Where the numbers start, below at most a few lines of title and header."""
-    for number, line in content_lines(head)[:6]:
-        cells = [cell for cell in re.split(r'[\s;,|"]+', line) if cell]
-        if len(cells) > 2 and all(map(is_number, cells[:-1])):  # the last cell may have been cut short
-            return number
-    return None
-
-
-def _read_numbers(path: Path) -> np.ndarray:
-    text = read_text(path)
-    first = _first_numeric_line(text[:_HEAD]) or 1
-    text = "\n" * (first - 1) + text.split("\n", first - 1)[-1]
-    delimiter = find_delimiter(text[:_HEAD])
-    if delimiter != ",":
-        text = text.replace(",", ".")
-    try:
-        numbers = np.loadtxt(io.StringIO(text), np.float32, delimiter=delimiter, ndmin=2)
-    except ValueError:  # not plain numbers throughout: go cell by cell, which can name the line
-        rows = split_rows(path, text, delimiter)
-        for line, cells in rows:
-            if len(cells) != len(rows[0].cells) or not all(map(is_number, cells)):
-                raise InputError(f"{path}, line {line}: expected {len(rows[0].cells)} numbers.") from None
-        numbers = np.array([row.cells for row in rows], np.float32)
-    # pandas heads its columns 0, 1, 2, ... unless told otherwise.
-    return numbers[1:] if np.array_equal(numbers[0], np.arange(numbers.shape[1])) else numbers

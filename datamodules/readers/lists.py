@@ -6,12 +6,18 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from opendomain.datamodules.domain import Domain
-from opendomain.datamodules.readers.tables import Row, content_lines, find_delimiter, read_text, split_rows
+from opendomain.datamodules.readers.tables import (
+    LABEL_HEADINGS,
+    Row,
+    content_lines,
+    find_delimiter,
+    read_text,
+    split_rows,
+)
 from opendomain.datamodules.readers.trees import is_picture
 from opendomain.labels import class_key
 from opendomain.messages import InputError, note
 
-_LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "species", "target", "y")
 _PROBES = 50
 
 
@@ -54,7 +60,7 @@ def _entries(path: Path, rows: list[Row]) -> Iterator[_Entry]:
     header = rows[start - 1].cells if start else []
     path_column = next(i for i, cell in enumerate(rows[start].cells) if is_picture(cell))
     others = [i for i in range(max(len(row.cells) for row in rows[start:])) if i != path_column]
-    named = [i for i in others if i < len(header) and class_key(header[i]) in _LABEL_HEADINGS]
+    named = [i for i in others if i < len(header) and class_key(header[i]) in LABEL_HEADINGS]
     if len(named or others) > 1:
         raise InputError(f"{path} has several columns that could hold the class. Head one of them, alone, `label`.")
     for line, cells in rows[start:]:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from opendomain.labels import class_key
 from opendomain.messages import InputError
 
+LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "species", "target", "y")
+
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE)
 
 

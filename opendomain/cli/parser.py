@@ -1,4 +1,4 @@
-"""LightningCLI's parser, with errors that are one message and offer the nearest option."""
+"""LightningCLI's parser, with errors of one line that offer the nearest option."""
 
 import inspect
 import re
@@ -13,7 +13,13 @@ from opendomain.messages import InputError, suggestion
 from opendomain.methods import Method
 from opendomain.runs import Tracker
 
-_UNKNOWN_KEY = re.compile(r"(?:[Oo]ption|[Kk]ey) '([\w.+-]+)'|[Uu]nrecognized arguments: --([\w.+-]+)")
+# What the parser says of each branch of a union type, none of which helps to mend the value.
+_NOISE = re.compile(
+    r"Does not validate against|Subtypes:|Errors:|Given value type|Given value: (Nested|Name|\{)|.*NoneType'>$"
+)
+_TYPE = re.compile(r"<class '(?:\w+\.)*(\w+)'>")
+_UNKNOWN_KEY = re.compile(r"(?:[Oo]ption|[Kk]ey) '([\w.+-]+)'|unrecognized arguments: --([\w.+-]+)")
+_UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)")
 _TOP_LEVEL = ("model", "data", "trainer", "wandb", "out", "ckpt_path", "seed_everything", "config")
 
 
@@ -22,20 +28,25 @@ class Parser(LightningArgumentParser):
         super().__init__(*args, allow_abbrev=False, **kwargs)
 
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        unknown = _UNKNOWN_KEY.search(message)
-        if unknown and re.search("nrecognized|not accept|not expected|nexpected", message):
-            key = (unknown[1] or unknown[2]).rpartition(".")[2].removesuffix("+")
-            message = message.rstrip(". \n") + "." + suggestion(key, set(_option_names()) - {key})
-        raise InputError(message) from ex
+        raise InputError(_in_one_line(message)) from ex
 
 
-def _option_names() -> Iterator[str]:
-    yield from _TOP_LEVEL
-    for kind in (Trainer, Tracker, *_family(Method), *_family(DomainData)):
-        yield from inspect.signature(kind).parameters
+def _in_one_line(message: str) -> str:
+    lines = [line.strip().removeprefix("- ") for line in message.splitlines()]
+    message = " ".join(line for line in lines if not _NOISE.match(line))
+    message = _TYPE.sub(r"\1", message).replace("a typing.Literal", "one of ").replace("Parser key ", "")
+    classes = [*_family(Method), *_family(DomainData)]
+    if unknown := _UNKNOWN_CLASS.search(message):
+        hint = suggestion(unknown[1], [kind.__name__ for kind in classes])
+        return f"There is no class {unknown[1]}; one of your own needs its module, as in my_file.{unknown[1]}.{hint}"
+    if (unknown := _UNKNOWN_KEY.search(message)) and "Did you mean" not in message:
+        key = (unknown[1] or unknown[2]).rpartition(".")[2].removesuffix("+")
+        options = {name for kind in (Trainer, Tracker, *classes) for name in inspect.signature(kind).parameters}
+        return message.rstrip(". ") + "." + suggestion(key, options.union(_TOP_LEVEL) - {key})
+    return message
 
 
-def _family(kind: Any) -> Iterator[Any]:
+def _family(kind: type) -> Iterator[type]:
     yield kind
     for child in kind.__subclasses__():
         yield from _family(child)

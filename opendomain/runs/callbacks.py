@@ -1,5 +1,6 @@
 """Checkpoints and progress while a run trains."""
 
+import math
 import time
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,8 @@ class TrainingProgress(ProgressBar):
         print(*args, **kwargs)
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._task = self._bar.add_task("Training", total=trainer.estimated_stepping_batches)
+        steps = trainer.estimated_stepping_batches
+        self._task = self._bar.add_task("Training", total=steps if math.isfinite(steps) else None)
         self._bar.start()
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:

@@ -1,6 +1,7 @@
 """The run folder: one run's own, never shared and never overwritten."""
 
 import json
+import os
 import platform
 import secrets
 import subprocess
@@ -19,14 +20,12 @@ _LIBRARIES = ("torch", "torchvision", "lightning", "torchmetrics", "timm", "tran
 
 def choose_folder(out: str | None, label: str) -> Path:
     """The folder for a new run. Nothing is created yet, so a run that fails its checks leaves nothing behind."""
-    if out is None:
-        return Path("runs") / f"{datetime.now():%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}"
-    folder = Path(out).expanduser()
+    folder = Path(out or f"runs/{datetime.now():%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}").expanduser()
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise _taken(folder)
     nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-    if not nearest.is_dir():
-        raise InputError(f"The run folder {folder} can't be made: {nearest} is a file.")
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"The run folder {folder} can't be made: {nearest} is not a folder that you may write to.")
     return folder
 
 
