@@ -76,7 +76,7 @@ class DomainData(LightningDataModule):
 
     def describe(self) -> dict[str, Any]:
         """Facts about the task that are safe to show and upload: no paths and no file names."""
-        return {"name": type(self).__name__, "synthetic": self.synthetic}
+        return {"name": type(self).__name__, "synthetic": self.synthetic, "batch_size": self.batch_size}
 
     def load(self, needs: Needs) -> LoadedData:
         """Everything that training needs. All that can be checked without features is checked before extraction."""

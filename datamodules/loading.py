@@ -92,6 +92,8 @@ def load_for_prediction(target: Domain, space: LabelSpace, spec: FeatureSpec, se
     encoder = None if target.features is not None else _encoder_like(spec, settings)
     if target.features is not None:
         _check_widths([target], spec.width, "the model was trained on")
+        if settings.backbone or settings.image_size or settings.full_precision:
+            note("backbone, image_size and full_precision are not used: the target is a feature file.")
     (target,), skipped = _with_features([target], encoder)
     return _target_data(target, space, spec, skipped)
 

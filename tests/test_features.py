@@ -89,6 +89,12 @@ def test_a_changed_picture_is_noticed_though_its_size_and_time_are_kept(encode, 
     assert np.array_equal(encode(files)[0], before[1])
 
 
+def test_a_picture_that_changes_during_extraction_is_not_cached(files, backbone, monkeypatch, tmp_path):
+    monkeypatch.setattr(images, "read_picture", lambda file, side: read_picture(save_picture(file, 99), side))
+    rows, unreadable = ImageEncoder(find_backbone(str(backbone), tmp_path), tmp_path).encode(files[:1])
+    assert (rows, unreadable) == ({}, {files[0]: "it changed while it was being read"})
+
+
 def test_changed_weights_or_preprocessing_are_noticed(encode, files, tmp_path):
     folder = save_backbone(tmp_path / "weights")
     results = [encode(files, folder), encode(files, folder, image_size=48)]
@@ -97,7 +103,7 @@ def test_changed_weights_or_preprocessing_are_noticed(encode, files, tmp_path):
 
 
 def test_an_interrupted_run_keeps_its_work(encode, files, decoded, monkeypatch):
-    last, working = max(files, key=digests._hash), images.read_picture
+    last, working = max(files, key=digests.file_digest), images.read_picture
 
     def interrupted(file, side):
         if file == last:

@@ -156,6 +156,8 @@ def test_results_are_written_from_python_too(options, tmp_path):
     assert read_json("out/metrics.json")["hos"] == pytest.approx(logged["test/hos"], abs=1e-3)
     with pytest.raises(InputError, match="already holds"):
         quiet_trainer(callbacks=[Results("out")]).test(method, data)
+    with pytest.raises(InputError, match="already holds"):
+        trainer.predict(method, Folders(target=options["source"]))
 
 
 def test_an_extra_loss_with_parameters_is_trained_and_not_needed_later(options):

@@ -38,13 +38,13 @@ def test_after_prepare_fit_needs_no_network_and_extracts_nothing(shapes, backbon
         environment = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "hub")}
         environment = os.environ | environment | {"HF_HUB_OFFLINE": "0"}
 
-        def run(command):
-            args = [sys.executable, "-m", "opendomain", command, *SROSDA_CONFIG, *flags(options), *SHORT, "--out=run"]
+        def run(*command):
+            args = [sys.executable, "-m", "opendomain", *command, *SROSDA_CONFIG, *flags(options), *SHORT, "--out=run"]
             done = subprocess.run(args, env=environment, capture_output=True, text=True, check=False)
             assert done.returncode == 0, done.stderr
             return done.stderr
 
-        assert "Extracting features" in run("prepare")
+        assert "Extracting features" in run("prepare", "--trainer.accelerator=tpu")  # as on a login node
         assert hub.requests and not Path("run").exists()
         hub.requests = 0
         assert "Extracting features" not in run("fit")

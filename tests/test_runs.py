@@ -162,6 +162,8 @@ def test_predict_needs_only_the_checkpoint(run, cli, pictures, tmp_path):
         assert row["prediction"] == before["prediction"]
         assert float(row["confidence"]) == pytest.approx(float(before["confidence"]), abs=2e-4)
     assert not Path("out/wandb").exists()
+    cli("predict", "--ckpt_path=alone.ckpt", "--data.target=new/000.jpg", "--out=one")
+    assert [row["prediction"] for row in read_rows("one/predictions.csv")] == [rows[0]["prediction"]]
 
 
 @pytest.mark.parametrize("command", ["validate", "test", "predict"])

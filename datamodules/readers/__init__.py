@@ -10,11 +10,11 @@ from opendomain.messages import InputError
 
 
 def read_domain(path: Path) -> Domain:
-    """Read a folder of pictures, a list file or a feature file."""
+    """Read a folder of pictures, one picture, a list file or a feature file."""
     if path.is_dir():
         return read_tree(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Expected a folder of pictures, a list file or a feature file.")
     if is_picture(path.name):
-        raise InputError(f"{path} is one picture. Give its folder, or a list file that names it.")
+        return Domain(path, [path.name], [None], files=[path])
     return read_features(path) if is_feature_file(path) else read_list(path)

@@ -99,9 +99,9 @@ class CLI(LightningCLI):
 
     def instantiate_classes(self) -> None:
         trainer = self.options.trainer
+        self.device = torch.device("cpu") if trainer.accelerator == "cpu" else default_device()
         if self.training and trainer.precision is None:
-            device = torch.device("cpu") if trainer.accelerator == "cpu" else default_device()
-            trainer.precision = fastest_precision(device)
+            trainer.precision = fastest_precision(self.device)
         if self.training and trainer.max_epochs is None and trainer.max_steps == -1:
             trainer.max_epochs = _DEFAULT_EPOCHS
         if not self.training and any(name == "--trainer.precision" for name, _ in self.arguments.flags):
@@ -110,6 +110,8 @@ class CLI(LightningCLI):
             self.config_init = self.parser.instantiate_classes(self.config)
         self.datamodule = self._get(self.config_init, "data")
         self.model = self.trained or self._get(self.config_init, "model")
+        if self.command == "prepare":  # no Trainer: this machine may lack the accelerator that the config asks for
+            return
         label = f"{type(self.model).__name__}-{type(self.datamodule).__name__}".lower()
         self.folder = choose_folder(self.options.out, label if self.training else f"{label}-{self.command}")
         self.results = Results(self.folder)
@@ -139,14 +141,15 @@ class CLI(LightningCLI):
         }
 
     def _run_subcommand(self, subcommand: str) -> None:
-        self.model.check_trainer(self.trainer)
         if self.training:
             self.model.import_extra_losses()
             self._check_resumed_checkpoint()
-        data = self.datamodule.serve(self.model, self.training, self.trainer.strategy.root_device)
         if self.command == "prepare":
+            self.datamodule.serve(self.model, self.training, self.device)
             print(f"Ready: the weights are fetched, and the features are cached in {self.datamodule.cache_dir}.")
             return
+        self.model.check_trainer(self.trainer)
+        data = self.datamodule.serve(self.model, self.training, self.trainer.strategy.root_device)
         if self.command in ("validate", "test") and not data.target_classes:
             raise InputError(f"`{self.command}` needs a target with labels. Use `predict` for one without.")
         config = self._resolved_config()

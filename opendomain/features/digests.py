@@ -51,7 +51,7 @@ def _folder_digests(files: list[Path], memo: Path, pool: ThreadPoolExecutor) -> 
             digests[file] = entry[1]
         else:
             changed[file] = stamp if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS else None
-    digests.update(zip(changed, pool.map(_hash, changed), strict=True))
+    digests.update(zip(changed, pool.map(file_digest, changed), strict=True))
     settled = {f.name: [stamp, digests[f]] for f, stamp in changed.items() if stamp and isinstance(digests[f], str)}
     if settled:
         with suppress(OSError), replacing(memo) as scratch:  # a read-only cache only costs time
@@ -59,7 +59,7 @@ def _folder_digests(files: list[Path], memo: Path, pool: ThreadPoolExecutor) -> 
     return digests
 
 
-def _hash(file: Path) -> str | OSError:
+def file_digest(file: Path) -> str | OSError:
     try:
         with file.open("rb") as stream:
             return hashlib.file_digest(stream, "sha256").hexdigest()

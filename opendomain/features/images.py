@@ -1,9 +1,11 @@
 """Pictures to features, through the cache."""
 
 import math
+import threading
 from collections import deque
 from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from torch import Tensor, nn
 from opendomain.contracts import FeatureSpec
 from opendomain.features.backbones import Backbone
 from opendomain.features.cache import FeatureCache, Rows
-from opendomain.features.digests import file_digests
+from opendomain.features.digests import file_digest, file_digests
 from opendomain.features.packing import pack_convolutions
 from opendomain.features.pictures import UnreadablePictureError, read_picture
 from opendomain.hardware import default_device, has_fast_bfloat16, reuse_freed_memory
@@ -85,6 +87,8 @@ class ImageEncoder:
         transform = create_transform(**settings, normalize=False)
         least_side = math.ceil(max(settings["input_size"]) / settings["crop_pct"])
         _ = self.network
+        # An accelerator gets one batch at a time: Apple's can't take calls from several threads.
+        turn = nullcontext() if self.device.type == "cpu" else threading.Lock()
 
         def encode_batch(keys: list[str]) -> Rows:
             pixels = self._blank_batch()  # always full, so that a picture's features don't depend on its batch
@@ -92,10 +96,13 @@ class ImageEncoder:
             for key in keys:
                 try:
                     pixels[len(read)] = transform(read_picture(files[key], least_side))
+                    if file_digest(files[key]) != key:  # these pixels mustn't be cached under the old content
+                        raise UnreadablePictureError("it changed while it was being read")
                     read.append(key)
                 except UnreadablePictureError as error:
                     causes[key] = str(error)
-            return dict(zip(read, self._forward(pixels).numpy(), strict=False)) if read else {}
+            with turn:
+                return dict(zip(read, self._forward(pixels).numpy(), strict=False)) if read else {}
 
         keys, threads = list(files), torch.get_num_threads()
         pool = ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,))

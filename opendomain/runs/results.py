@@ -33,11 +33,14 @@ class Results(Callback):
         self.folder = Path(folder)
         self.outcome: Outcome | None = None
         self._batches: list[Prediction] = []
+        self._run: object = None
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._batches = []
-        if self.outcome is None and (self.folder / "predictions.csv").exists():
+        run = (pl_module, trainer.datamodule)  # type: ignore[attr-defined]
+        if run != self._run and (self.folder / "predictions.csv").exists():
             raise InputError(f"{self.folder} already holds a run's results. Choose another folder.")
+        self._run = run
 
     def _collect(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any, **__: Any) -> None:
         if trainer.state.fn != "fit":
