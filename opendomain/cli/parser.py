@@ -46,7 +46,7 @@ def _in_one_line(message: str) -> str:
     return message
 
 
-def _family(kind: type) -> Iterator[type]:
+def _family(kind: type[Any]) -> Iterator[type]:
     yield kind
     for child in kind.__subclasses__():
         yield from _family(child)
