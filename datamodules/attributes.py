@@ -17,6 +17,8 @@ def with_table(space: LabelSpace, table: AttributeTable) -> LabelSpace:
     for kind, names in (("seen", space.seen), ("novel", space.novel)):
         if missing := [name for name in names if class_key(name) not in row_of]:
             hint = suggestion(missing[0], table.classes or [])
+            if missing[0].isdecimal() and table.classes:
+                hint = " To name a feature file's label numbers, list the names in order in `<domain>_classes.txt`."
             raise InputError(f"{table.origin} has no attributes for the {kind} class(es) {listing(missing)}.{hint}")
     values = torch.from_numpy(table.values[[row_of[class_key(name)] for name in space.seen + space.novel]])
     seen = values[: len(space.seen)]

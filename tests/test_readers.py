@@ -178,6 +178,11 @@ def test_awa2_files_are_joined_by_name_and_scaled_by_the_seen_classes():
     assert (space.seen_attributes.tolist(), space.attribute_names) == ([[0.25, 1], [1, 0]], ("black", "white"))
 
 
+def test_numbered_classes_are_not_joined_to_a_named_table_by_position():
+    with pytest.raises(InputError, match=r"_classes\.txt"):
+        with_table(LabelSpace(("0", "1")), read_attributes(write("table.csv", "class,a,b\ncow,1,0\npig,0,1\n")))
+
+
 def test_a_bare_table_needs_numbered_classes():
     table = read_attributes(write("bare.csv", "1,0\n0,1\n1,1\n0,0\n"))
     assert with_table(LabelSpace(("0", "2")), table).seen_attributes.tolist() == [[1, 0], [1, 1]]
