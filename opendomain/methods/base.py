@@ -96,7 +96,7 @@ class Method(LightningModule):
         return values.sum()
 
     def on_train_epoch_end(self) -> None:
-        """Losses are logged once an epoch, as means: `self.log` at every step costs as much as a step on a GPU."""
+        """Losses are logged once an epoch, as means, which keeps `self.log` out of the step."""
         for names, steps in self._epoch_losses.items():
             means = torch.stack(steps).mean(0)
             self.log_dict({**dict(zip(names, means, strict=True)), "loss/total": means.sum()})

@@ -14,6 +14,7 @@ from torch.nn.functional import normalize, one_hot
 from opendomain.clustering import balanced_assignment, class_means, distance_to_nearest, kmeans, seed_centres
 from opendomain.graph.neighbours import neighbour_graph
 from opendomain.matching import best_partners
+from opendomain.separation.ridge import solve_ridge
 from opendomain.separation.sorter import Sorter
 from opendomain.separation.space import SharedSpace
 
@@ -86,8 +87,7 @@ def _class_scores(space: SharedSpace, prototypes: Tensor) -> Tensor:
     source, labels, target, _ = space
     weights = 1 / (torch.bincount(labels)[labels, None] * len(prototypes))
     covariance = ((source * weights).T @ source + target.T @ target / len(target)) / 2
-    covariance.diagonal().add_(_RIDGE * covariance.diagonal().mean() + 1e-9)
-    ridge = target @ torch.linalg.solve(covariance, class_means(source, labels, len(prototypes)).T)
+    ridge = target @ solve_ridge(covariance, class_means(source, labels, len(prototypes)).T, _RIDGE)
     return _standardised(torch.lerp(_standardised(ridge), _standardised(target @ prototypes.T), _PROTOTYPE_SHARE))
 
 

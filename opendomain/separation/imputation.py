@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from opendomain.clustering import class_means
+from opendomain.separation.ridge import solve_ridge
 from opendomain.separation.space import SharedSpace
 
 _RIDGE = 1.0
@@ -20,8 +21,6 @@ def impute_attributes(space: SharedSpace, pseudo_labels: Tensor, seen_attributes
     wanted = seen_attributes[torch.cat([space.source_labels, labels[labels < seen]])]
     centre, usual = points.mean(0), wanted.mean(0)
     points = points - centre
-    covariance = points.T @ points
-    covariance.diagonal().add_(_RIDGE * covariance.diagonal().mean() + 1e-9)
-    weights = torch.linalg.solve(covariance, points.T @ (wanted - usual))
+    weights = solve_ridge(points.T @ points, points.T @ (wanted - usual), _RIDGE)
     group_means = class_means(space.target, labels, seen + groups)[seen:]
     return (usual + (group_means - centre) @ weights).clamp(0, 1)
