@@ -166,6 +166,10 @@ class _Siglip(nn.Module):
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self.tower = transformers_model(folder, "SiglipVisionModel")
+        self.head, self.tower.use_head = self.tower.head, False
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return self.tower(pixel_values=pixels).pooler_output
+        patches = self.tower(pixel_values=pixels).last_hidden_state
+        # The head's attention reads patch by patch. In any other layout torch copies its weights for each patch,
+        # which takes nearly as long as the rest of the network.
+        return self.head(patches.transpose(0, 1).contiguous().transpose(0, 1))

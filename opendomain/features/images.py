@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from opendomain.contracts import FeatureSpec
 from opendomain.features.backbones import Backbone
 from opendomain.features.encoder import Encoder
-from opendomain.features.packing import pack_convolutions
+from opendomain.features.packing import pack_weights
 from opendomain.features.pixels import PixelReader, blank_pixels
 from opendomain.features.videos import FrameChoice
 from opendomain.hardware import default_device, has_fast_bfloat16
@@ -55,7 +55,7 @@ class ImageEncoder(Encoder):
         network = self.backbone.network()
         network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if self.device.type == "cpu" and self.dtype == torch.bfloat16:
-            pack_convolutions(network)
+            pack_weights(network)
         return network
 
     def identity(self) -> object:

@@ -1,4 +1,4 @@
-"""Convolutions whose weights oneDNN lays out once, where torch would lay them out again for every batch.
+"""Convolutions and linear layers whose weights oneDNN lays out once, where torch would lay them out again for every batch.
 
 That makes batches small enough for a core's own cache as quick as large ones. The operators are those that
 `torch.compile` emits for frozen weights, used directly so that no compiler and no warm-up is needed.
@@ -9,14 +9,29 @@ from torch import Tensor, nn
 from torch.fx import GraphModule, Node
 
 
-def pack_convolutions(network: nn.Module) -> None:
+def pack_weights(network: nn.Module) -> None:
     """In place, for a frozen bfloat16 network on a CPU."""
     if torch.backends.mkldnn.is_available():
         for module in network.modules():
             if type(module) is nn.Conv2d and module.padding_mode == "zeros" and not isinstance(module.padding, str):
                 module.forward = _Packed(module)  # type: ignore[method-assign, assignment]
+            elif type(module) is nn.Linear:
+                module.forward = _PackedLinear(module)  # type: ignore[method-assign, assignment]
+        for module in list(network.modules()):
+            _absorb_gelu(module)
         if isinstance(network, GraphModule):
             _absorb_relus(network)
+
+
+def _absorb_gelu(block: nn.Module) -> None:
+    """In a transformer's perceptron, timm's or SigLIP's, the GELU is applied while the first layer's output is written."""
+    packed = getattr(getattr(block, "fc1", None), "forward", None)
+    if not isinstance(packed, _PackedLinear):
+        return
+    if type(block).__name__ == "Mlp" and type(block.act) is nn.GELU:
+        packed.activation, block.act = ("gelu", [], block.act.approximate), nn.Identity()
+    elif type(block).__name__ == "SiglipMLP" and block.config.hidden_act == "gelu_pytorch_tanh":  # type: ignore[union-attr]
+        packed.activation, block.activation_fn = ("gelu", [], "tanh"), nn.Identity()
 
 
 def _absorb_relus(network: GraphModule) -> None:
@@ -53,3 +68,16 @@ class _Packed:
         return operators._convolution_pointwise(
             pixels, self.weight, self.convolution.bias, *self.geometry, self.activation, [], ""
         )
+
+
+class _PackedLinear:
+    def __init__(self, layer: nn.Linear) -> None:
+        self.layer = layer
+        self.activation: tuple[str, list[float], str] = ("none", [], "")
+        self.weight: Tensor | None = None
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        operators = torch.ops.mkldnn
+        if self.weight is None:
+            self.weight = operators._reorder_linear_weight(self.layer.weight, rows[..., 0].numel())
+        return operators._linear_pointwise(rows.contiguous(), self.weight, self.layer.bias, *self.activation)
