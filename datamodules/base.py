@@ -18,9 +18,11 @@ from opendomain.datamodules.encoding import FeatureSettings, encoder_for
 from opendomain.datamodules.graphs.build import GraphBuilder
 from opendomain.datamodules.loaders import PairedLoader, TargetLoader
 from opendomain.datamodules.loading import LoadedData, load_for_prediction, load_for_training
+from opendomain.datamodules.naming import find_namer
 from opendomain.datamodules.pictures import PictureLoader
 from opendomain.datamodules.readers.attribute_tables import AttributeTable
 from opendomain.features.cache import default_cache_dir
+from opendomain.features.image_text import DEFAULT_IMAGE_TEXT
 from opendomain.features.pictures import is_picture
 from opendomain.features.text import DEFAULT_TEXT_ENCODER
 from opendomain.files import optional_path
@@ -34,8 +36,8 @@ class DomainData(LightningDataModule):
     """Labelled source domains and one target domain. A subclass says where the samples are.
 
     Args:
-        backbone: A timm or SigLIP model name, a local weights folder, or `sift`. By default resnet50.tv_in1k, or
-            the checkpoint's backbone when there is one.
+        backbone: A timm or SigLIP model name, a local weights folder, or `sift`. By default the checkpoint's
+            when there is one, SigLIP-B for Discover, and resnet50.tv_in1k for the other methods.
         image_size: The side of the backbone's input in pixels, in place of its own.
         full_precision: Extract features in float32 even where bfloat16 is faster.
         text_encoder: The sentence encoder for class names and graph nodes: a hub name or a folder.
@@ -48,6 +50,9 @@ class DomainData(LightningDataModule):
         frames: How many evenly spaced frames stand for a video, or `keyframe` for one random one. By default 8.
         keyframe_seed: Of that random draw; 0 by default.
         frame_folders: Each folder of pictures in the target is one video.
+        namer: The SigLIP model that suggests Discover's names, or `none`. By default the backbone if that is one,
+            and else SigLIP-B.
+        vocabulary: A file of the names to suggest, one a line, in place of the built-in ones.
     """
 
     #: Whether the pictures are generated. Every figure from such data is marked.
@@ -70,6 +75,8 @@ class DomainData(LightningDataModule):
         frames: int | Literal["keyframe"] | None = None,
         keyframe_seed: int | None = None,
         frame_folders: bool = False,
+        namer: str | Path | None = None,
+        vocabulary: str | Path | None = None,
     ) -> None:
         super().__init__()
         for option, value in (("batch_size", batch_size), ("image_size", image_size)):
@@ -86,6 +93,7 @@ class DomainData(LightningDataModule):
             self.cache_dir, str(backbone) if backbone else None, image_size, full_precision, frames=choice
         )
         self.text_encoder = str(text_encoder)
+        self.namer, self.vocabulary = str(namer) if namer else None, optional_path(vocabulary)
         self.batch_size = batch_size
         files = {"wordnet": wordnet, "graph": graph, "word_vectors": word_vectors, "senses": senses}
         self._graph_options = [option for option, path in files.items() if path is not None]
@@ -124,12 +132,19 @@ class DomainData(LightningDataModule):
         check_classes(sources, space)
         space, concepts = self.concepts.with_groups(space, sources) if needs.events else (space, [])
         domains = [*(source.of_classes(space.seen) for source in sources), *concepts, target]
-        if needs.attributes:
-            table = self.read_attributes()
-            space = with_table(space, table) if table else with_embedded_names(space, self.text_encoder, self.cache_dir)
-        encoder = encoder_for(domains, self.feature_settings)
+        if (needs.attributes or needs.words) and (table := self.read_attributes()):
+            space = with_table(space, table)
+        settings = self.feature_settings
+        if needs.words and settings.backbone is None and all(domain.files is not None for domain in domains):
+            settings = replace(settings, backbone=DEFAULT_IMAGE_TEXT)
+        encoder = encoder_for(domains, settings)
         backbone = encoder.backbone if encoder else None
         check_needs(needs, domains, space, backbone)
+        namer = find_namer(self.namer, self.vocabulary, backbone, target, settings) if needs.words else None
+        if (not needs.words and (self.namer or self.vocabulary)) or (space.novel and self.vocabulary):
+            note("Not used, as no names are suggested: " + ("vocabulary." if self.vocabulary else "namer."))
+        if space.seen_attributes is None and (needs.attributes or (needs.words and space.novel and not namer)):
+            space = with_embedded_names(space, self.text_encoder, self.cache_dir)
         head = backbone.imagenet_head() if needs.head and backbone else {}
         if needs.graph:
             space = self.graphs.with_graph(space, head)
@@ -137,7 +152,7 @@ class DomainData(LightningDataModule):
             space = self.graphs.with_head(space, head) if head else space
             if unused := [option for option in self._graph_options if not (head and option == "senses")]:
                 note(f"Not used by this method: {', '.join(unused)}.")
-        return load_for_training(domains, space, needs, encoder, self.cache_dir)
+        return load_for_training(domains, space, needs, encoder, self.cache_dir, namer)
 
     def _target(self, seen: Sequence[str]) -> Domain:
         target = self.read_target(seen)
@@ -150,8 +165,8 @@ class DomainData(LightningDataModule):
         """The target alone, with features made the way that a trained model's were."""
         if self._loaded is None or self._loaded.label_space is not space:
             self.check_options(needs, space)
-            if self._graph_options:
-                note(f"Not used by a trained model: {', '.join(self._graph_options)}.")
+            if unused := self._graph_options + ["namer"] * bool(self.namer) + ["vocabulary"] * bool(self.vocabulary):
+                note(f"Not used by a trained model: {', '.join(unused)}.")
             self._loaded = load_for_prediction(self._target(space.seen), space, spec, needs, self.feature_settings)
             self._loaded_for = None
         return self._loaded

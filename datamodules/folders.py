@@ -26,7 +26,8 @@ class Folders(DomainData):
         seen: A file of class names, one a line: use only these source classes.
         num_novel: The number of novel classes. Estimated when neither this nor novel_names is given.
         novel_names: A file of the novel classes' names, one a line.
-        attributes: A class-by-attribute table, or an AwA2 folder. Without it, class names are embedded as text.
+        attributes: A class-by-attribute table, or an AwA2 folder. Without it, a method that needs one embeds the
+            class names as text.
         target_labels: Whether the target's subfolders or listed labels are its classes, to be scored against.
             With `auto` they are when one of them names a seen class.
         label_table: A table of the target's labels, in place of its own. A sample may have several, or none.
@@ -114,7 +115,7 @@ class Folders(DomainData):
 
     def check_options(self, needs: Needs, trained: LabelSpace | None) -> None:
         if trained is None:
-            unused = {} if needs.attributes else {"attributes": self.attributes}
+            unused = {} if needs.attributes or needs.words else {"attributes": self.attributes}
             unused |= {} if needs.novel_classes else {"novel_names": self.novel_names}
             unused |= {} if needs.events else {"concepts": self.concepts.pictures}
             counted = needs.novel_classes or self.num_novel is None

@@ -1,7 +1,7 @@
 """From domains to what a method is served: rows of features in an order of their own, and labels as numbers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from opendomain.datamodules.encoding import (
     without_skipped,
 )
 from opendomain.datamodules.loaders import content_order
+from opendomain.datamodules.naming import ImageTextNamer
 from opendomain.datamodules.pictures import PictureRows, TrainingPictures, unreadable_pictures
 from opendomain.features.encoder import Encoder
 from opendomain.features.images import ImageEncoder
@@ -36,6 +37,7 @@ class LoadedData:
 
     Attributes:
         target: The target's features, or its pictures for a fine-tuned method, in the order of `target_names`.
+        target_domain: Its readable samples, without their labels.
         target_labels: Indices into `target_classes`, or `UNLABELLED`. They are for the metrics. See `TargetBatch`.
         target_classes: The seen classes, the named novel ones, then any other that the target's labels hold.
             Empty when the target has no labels.
@@ -43,22 +45,33 @@ class LoadedData:
         store: Where a method may keep its first stages.
         training_set: None when only the target was loaded.
         pictures: Only for a method that fine-tunes.
+        namer: Only for a method that asks for words, where there is an image-text model to give them.
     """
 
     label_space: LabelSpace
     feature_spec: FeatureSpec
     target: Features | PictureRows
-    target_names: Sequence[str]
+    target_domain: Domain
     target_labels: Tensor
     target_classes: tuple[str, ...]
     skipped: dict[Path, str]
     store: StageStore
     training_set: TrainingSet | None = None
     pictures: TrainingPictures | None = None
+    namer: ImageTextNamer | None = None
+
+    @property
+    def target_names(self) -> Sequence[str]:
+        return self.target_domain.names
 
 
 def load_for_training(
-    domains: list[Domain], space: LabelSpace, needs: Needs, encoder: Encoder | None, cache_dir: Path
+    domains: list[Domain],
+    space: LabelSpace,
+    needs: Needs,
+    encoder: Encoder | None,
+    cache_dir: Path,
+    namer: ImageTextNamer | None = None,
 ) -> LoadedData:
     """`domains` are the sources with their seen classes only, then any with concepts, and then the target."""
     (*sources, target), skipped = with_features(domains, encoder)
@@ -85,6 +98,10 @@ def load_for_training(
         rows_of(adapted).select(target_order, target_digest).resident(),
         torch.from_numpy(groups[order]) if space.groups else None,
     )
+    if namer is not None and namer.shares_space:
+        data.namer = replace(namer, target=data.training_set.target)
+    elif namer is not None and adapted.files is not None:
+        data.namer = replace(namer, target=[adapted.files[row] for row in target_order])
     if needs.finetune:
         assert isinstance(encoder, ImageEncoder) and adapted.files is not None
         files = [file for source in sources for file in source.files or ()]
@@ -151,4 +168,4 @@ def _target_data(
     elif unfit := sum(own is not None and len(own) != 1 for own in target.label_sets or ()):
         note(f"{unfit:,} sample(s) have several labels or none. This method gives one, so its metrics leave them out.")
     samples = PictureRows(target.files or (), spec.preprocessing) if needs.finetune else rows_of(target).resident()
-    return LoadedData(space, spec, samples, target.names, labels, classes, skipped, StageStore(cache_dir))
+    return LoadedData(space, spec, samples, target.unlabelled(), labels, classes, skipped, StageStore(cache_dir))

@@ -37,15 +37,16 @@ class Shapes(DomainData):
 
     Args:
         per_class: Pictures of each class in each domain.
+        named: Whether the method is told the novel classes' names and number.
     """
 
     synthetic = True
 
-    def __init__(self, per_class: int = 24, **kwargs: Any) -> None:
+    def __init__(self, per_class: int = 24, named: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if per_class < 1:
             raise InputError(f"per_class must be 1 or more, not {per_class}.")
-        self.per_class = per_class
+        self.per_class, self.named = per_class, named
         self.folder = self.cache_dir / "demo" / f"shapes-{_DRAWING_VERSION}-{per_class}"
 
     def check_options(self, needs: Needs, trained: LabelSpace | None) -> None:
@@ -58,9 +59,8 @@ class Shapes(DomainData):
         note(f"These pictures are synthetic, drawn into {self.folder}")
 
     def read_sources(self) -> tuple[list[Domain], LabelSpace]:
-        return [read_tree(self.folder / "source")], LabelSpace(
-            distinct_classes(SEEN), distinct_classes(NOVEL), len(NOVEL)
-        )
+        novel = (distinct_classes(NOVEL), len(NOVEL)) if self.named else ()
+        return [read_tree(self.folder / "source")], LabelSpace(distinct_classes(SEEN), *novel)
 
     def read_target(self, seen: Any) -> Domain:
         return read_tree(self.folder / "target")

@@ -1,9 +1,8 @@
-# SR-OSDA on synthetic pictures that are drawn on the first run.
+# Discover on synthetic pictures that are drawn on the first run.
 data:
   class_path: opendomain.datamodules.Shapes
   init_args:
-    backbone: resnet18.a1_in1k
+    per_class: 8
+    named: false
 model:
-  class_path: opendomain.methods.SROSDA
-trainer:
-  max_epochs: 20
+  class_path: opendomain.methods.Discover

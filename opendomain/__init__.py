@@ -5,3 +5,7 @@ the command line starts at once.
 """
 
 __version__ = "0.1.0"
+
+from opendomain.cli.discover import discover
+
+__all__ = ["discover"]

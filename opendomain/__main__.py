@@ -1,3 +1,5 @@
+"""`python -m opendomain`."""
+
 from opendomain.cli import main
 
 if __name__ == "__main__":

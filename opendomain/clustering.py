@@ -1,6 +1,11 @@
-"""K-means on the unit sphere, with soft assignments that lean towards equal sizes."""
+"""Clustering unit vectors: k-means that leans towards equal sizes, and a tree that assumes nothing of them."""
 
+from functools import cached_property
+
+import numpy as np
 import torch
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
 from torch import Tensor
 from torch.nn.functional import normalize, one_hot
 
@@ -11,6 +16,12 @@ def class_means(points: Tensor, labels: Tensor, count: int) -> Tensor:
     """The mean of each label's points; zeros for a label that has none."""
     sums = points.new_zeros(count, points.shape[1]).index_add_(0, labels, points)
     return sums / torch.bincount(labels, minlength=count).clamp(min=1)[:, None]
+
+
+def evenly_by_label(labels: Tensor) -> Tensor:
+    """All the rows, taken from each label in turn, so that any first few of them hold the rare labels too."""
+    ordered, order = labels.sort(stable=True)
+    return order[(torch.arange(len(labels)) - torch.searchsorted(ordered, ordered)).argsort(stable=True)]
 
 
 def distance_to_nearest(points: Tensor, centres: Tensor) -> Tensor:
@@ -73,3 +84,31 @@ def silhouette(points: Tensor, labels: Tensor, count: int) -> float:
     inside = distance.gather(1, labels[:, None])[:, 0] * size / (size - 1).clamp(min=1)
     outside = distance.scatter(1, labels[:, None], torch.inf).amin(1)
     return float(((outside - inside) / torch.maximum(inside, outside).clamp(min=1e-9) * (size > 1)).mean())
+
+
+class Tree:
+    """Nested clusters of unit vectors. A cut gives each point's cluster, numbered from 0."""
+
+    def __init__(self, points: Tensor) -> None:
+        self._distances = squareform((points @ points.T).neg_().add_(1).clamp_(min=0).numpy(), checks=False)
+
+    def cut(self, distance: float) -> Tensor:
+        """By average linkage, up to this cosine distance. Repeating every point changes none of these clusters."""
+        return self._cut("_average", distance, "distance")
+
+    def cut_evenly(self, count: int) -> Tensor:
+        """At most `count` clusters by Ward's linkage, which leans towards equal sizes."""
+        return self._cut("_ward", count, "maxclust")
+
+    def _cut(self, merges: str, at: float, criterion: str) -> Tensor:
+        if not len(self._distances):
+            return torch.zeros(1, dtype=torch.long)
+        return torch.from_numpy(fcluster(getattr(self, merges), at, criterion)).long() - 1
+
+    @cached_property
+    def _average(self) -> np.ndarray:
+        return linkage(self._distances, "average")
+
+    @cached_property
+    def _ward(self) -> np.ndarray:
+        return linkage(np.sqrt(self._distances), "ward")

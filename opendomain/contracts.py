@@ -1,6 +1,6 @@
 """What data modules and methods pass to each other. Neither side imports the other."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -25,6 +25,8 @@ class Needs:
         head: Rows of the backbone's ImageNet head, if it has one.
         events: It scores each seen class on its own, so a target sample may have several labels or none. It also
             takes the source's groups: its domains, and the pictures of concepts.
+        words: An image-text model where there can be one, which is then also the default backbone. Attributes come
+            with it if there is a table, or if novel names can't be given out without them.
         finetune: The backbone's stages that it trains. With any, its batches hold uint8 pixels in place of features.
     """
 
@@ -34,6 +36,7 @@ class Needs:
     graph: bool = False
     head: bool = False
     events: bool = False
+    words: bool = False
     finetune: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -143,6 +146,36 @@ class Pictures(Protocol):
         """Randomly cropped and flipped pictures, for each row of source indices."""
 
 
+class Vocabulary(NamedTuple):
+    """Words with their unit vectors. `commonness` is a log-probability."""
+
+    words: Sequence[str]
+    vectors: Tensor
+    commonness: Tensor
+
+
+class Namer(Protocol):
+    """An image-text model."""
+
+    @property
+    def shares_space(self) -> bool:
+        """Whether it is the backbone, so that the training set's features can be compared with words."""
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The built-in words."""
+
+    @property
+    def candidates(self) -> Vocabulary:
+        """The words to suggest: the user's, or else the built-in ones."""
+
+    def texts(self, names: Sequence[str], varied: bool = False) -> Tensor:
+        """A unit vector for each name: in the vocabulary's one prompt, or the mean over `varied` ones."""
+
+    def target_features(self, rows: Tensor) -> Tensor:
+        """Of these rows of the training set's target. Unless it `shares_space`, each one takes a while."""
+
+
 class Served(Protocol):
     """Loaded data, as a method sees it."""
 
@@ -156,3 +189,6 @@ class Served(Protocol):
 
     @property
     def pictures(self) -> Pictures | None: ...
+
+    @property
+    def namer(self) -> Namer | None: ...

@@ -10,6 +10,9 @@ from filelock import FileLock, Timeout
 
 from opendomain.messages import note
 
+#: The names of files that are still being written, or never were finished.
+PARTIAL = ".*.partial"
+
 
 def optional_path(given: str | Path | None) -> Path | None:
     """An option's value as a path, with `~` expanded."""
@@ -20,7 +23,7 @@ def optional_path(given: str | Path | None) -> Path | None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path beside `path`, which takes its place once the block ends without an error."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch = path.with_name(PARTIAL.replace("*", uuid.uuid4().hex))
     try:
         yield scratch
         with scratch.open("rb+") as written:
@@ -28,6 +31,11 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
 @contextmanager

@@ -10,7 +10,8 @@ import torch
 from opendomain.cli import main
 from opendomain.datamodules.graphs import wordnet
 from opendomain.datamodules.shapes import draw_shapes
-from tests.helpers import save_backbone, save_text_encoder
+from opendomain.features import image_text
+from tests.helpers import save_backbone, save_siglip, save_text_encoder
 from tests.wordnet import save_wordnet
 
 torch.set_num_threads(1)  # the suite runs a process on each core
@@ -24,6 +25,7 @@ def small_wordnet(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, small_wordnet):
     monkeypatch.setattr(wordnet, "SYSTEM_COPIES", (small_wordnet,))  # and so nothing is downloaded
+    monkeypatch.setattr(image_text, "_WORDS_FOR_OTHER_MODELS", 48)
     for name in [name for name in os.environ if name.startswith("WANDB_")]:
         monkeypatch.delenv(name)
     home = tmp_path / "home"
@@ -40,6 +42,11 @@ def isolated(tmp_path, monkeypatch, small_wordnet):
 @pytest.fixture(scope="session")
 def backbone(tmp_path_factory):
     return save_backbone(tmp_path_factory.mktemp("backbone"))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return save_siglip(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture(scope="session")
@@ -60,10 +67,9 @@ def cli(capsys):
 
     def run(*args, status=0):
         args = [str(arg) for arg in args]
-        if (
-            not any(arg.startswith(("--wandb", "--trainer.logger", "--data.help", "--model.help")) for arg in args)
-            and args[0] != "predict"
-        ):
+        if not any(
+            arg.startswith(("--wandb", "--trainer.logger", "--data.help", "--model.help")) for arg in args
+        ) and args[0] in ("fit", "validate", "test", "prepare", "demo"):
             args.append("--wandb.mode=disabled")
         found = main(args)
         printed = "".join(capsys.readouterr())

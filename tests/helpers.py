@@ -151,5 +151,28 @@ def read_json(file):
 def same_weights(first, second):
     first, second = first.state_dict(), second.state_dict()
     return first.keys() == second.keys() and all(
-        torch.equal(torch.as_tensor(first[key]), torch.as_tensor(second[key])) for key in first
+        torch.equal(value, second[key]) if torch.is_tensor(value) else value == second[key]
+        for key, value in first.items()
     )
+
+
+def save_siglip(folder):
+    """A one-layer SigLIP with random weights that reads letters."""
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+    from transformers import SiglipConfig, SiglipModel
+
+    letters = {token: number for number, token in enumerate(["<unk>", "</s>", *string.ascii_lowercase, " "])}
+    tokenizer = Tokenizer(models.WordLevel(letters, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split("", "isolated")
+    tokenizer.post_processor = processors.TemplateProcessing(single="$A </s>", special_tokens=[("</s>", 1)])
+    sizes = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    text = sizes | {"vocab_size": len(letters), "max_position_embeddings": 32, "bos_token_id": 1, "eos_token_id": 1}
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        config = SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 32, "patch_size": 8})
+        SiglipModel(config).save_pretrained(folder)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text(json.dumps({"pad_token": "</s>"}))
+    settings = {"size": {"height": 32, "width": 32}, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return folder

@@ -47,7 +47,7 @@ def root(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_each_config_runs(name, cli, root, shapes, backbone, text_encoder):
+def test_each_config_runs(name, cli, root, shapes, backbone, siglip, text_encoder):
     config = yaml.safe_load((SHIPPED / name).read_text())
     kind = config.get("data", {}).get("class_path", "Folders").split(".")[-1]
     options, samples = {
@@ -63,6 +63,8 @@ def test_each_config_runs(name, cli, root, shapes, backbone, text_encoder):
     }[kind]
     sift = config.get("data", {}).get("init_args", {}).get("backbone") == "sift"
     options |= {"backbone": "sift-20" if sift else backbone, "text_encoder": text_encoder}
+    if config["model"]["class_path"].endswith("Discover"):
+        options["backbone"] = siglip
     if "word_vectors" in config.get("data", {}).get("init_args", {}):
         options["word_vectors"] = root / "glove.txt"
     short = SHORT
@@ -72,11 +74,11 @@ def test_each_config_runs(name, cli, root, shapes, backbone, text_encoder):
         short.append(f"--trainer.max_steps={min(config['trainer']['max_steps'], 2)}")
     printed = cli("fit", "--config", f"experiments/{name}", *flags(options), *short, "--out=run")
     assert len(read_rows("run/predictions.csv")) == samples
-    if not config["model"]["class_path"].endswith(("SROSDA", "SourceOnly", "UODTN")):
+    if not config["model"]["class_path"].endswith(("SROSDA", "SourceOnly", "UODTN", "Discover")):
         assert read_json("run/metrics.json").keys() == {"map", "known"} and len(read_rows("run/scores.csv")) == samples
         return
     assert {"os_star", "os_unknown", "os", "hos", "auroc"} <= read_json("run/metrics.json").keys()
-    assert ("h" in read_json("run/metrics.json")) == ("source_only" not in name)
+    assert ("h" in read_json("run/metrics.json")) == ("source_only" not in name and name != "demo.yaml")
     assert ("synthetic" in printed) == (kind == "Shapes")
 
 

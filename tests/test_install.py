@@ -1,6 +1,6 @@
 """The wheel, and an install from a git URL, each running the demo outside the checkout.
 
-These two fetch the demo's backbone from the Hugging Face hub, unless it is in the user's cache already.
+The first fetches the demo's backbone from the Hugging Face hub, unless it is in the user's cache already.
 """
 
 import os
@@ -42,7 +42,7 @@ def project(tmp_path):
     return project
 
 
-def install_and_run_demo(requirement, project, tmp_path):
+def install_and_run_demo(requirement, project, tmp_path, *options):
     """The new environment borrows this one's libraries. It skips their .pth files, and so the editable install."""
     venv.create(tmp_path / "env")
     libraries = Path(sysconfig.get_path("purelib", vars={"base": tmp_path / "env"}))
@@ -52,10 +52,9 @@ def install_and_run_demo(requirement, project, tmp_path):
     shutil.rmtree(project)
     assert run(python, "-c", "import opendomain.datamodules as d; print(d.__file__)").startswith(str(libraries))
     environment = os.environ | {"HF_HUB_OFFLINE": "0", "HF_HUB_CACHE": HF_HUB_CACHE}
-    assert "synthetic" in run(tmp_path / "env/bin/opendomain", "demo", env=environment)
+    assert "synthetic" in run(tmp_path / "env/bin/opendomain", "demo", *options, env=environment)
     (folder,) = Path("runs").iterdir()
-    metrics = read_json(folder / "metrics.json")
-    assert min(metrics["hos"], metrics["h"]) > 80
+    return folder
 
 
 def test_the_wheel_is_whole_and_runs_the_demo(project, tmp_path):
@@ -69,11 +68,13 @@ def test_the_wheel_is_whole_and_runs_the_demo(project, tmp_path):
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info" not in name} == sources
-    install_and_run_demo(wheel, project, tmp_path)
+    folder = install_and_run_demo(wheel, project, tmp_path)
+    assert read_json(folder / "metrics.json")["hos"] > 80 and "triangle" in (folder / "groups.csv").read_text()[:300]
 
 
-def test_an_install_from_a_git_url_runs_the_demo(project, tmp_path):
+def test_an_install_from_a_git_url_runs_the_demo(project, tmp_path, siglip):
     identity = ("-c", "user.name=test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false")
     for command in (("init",), ("add", "."), ("commit", "--message", "Sources")):
         run("git", *identity, *command, cwd=project)
-    install_and_run_demo(f"git+{project.as_uri()}", project, tmp_path)
+    folder = install_and_run_demo(f"git+{project.as_uri()}", project, tmp_path, f"--data.backbone={siglip}")
+    assert (folder / "report.html").exists()

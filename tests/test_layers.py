@@ -11,7 +11,7 @@ PLAIN = (*ABOVE, "lightning", "opendomain.methods", "opendomain.datamodules")
 FORBIDDEN = {
     **{
         f"opendomain/{part}": PLAIN
-        for part in ("losses", "graph", "nn", "separation", "solvers", "metrics", "features")
+        for part in ("losses", "graph", "nn", "separation", "discovery", "solvers", "metrics", "features")
     },
     "opendomain/methods": (*ABOVE, "opendomain.datamodules", "opendomain.features"),
     "datamodules": (*ABOVE, "opendomain.methods"),

@@ -30,8 +30,8 @@ def run(cli):
 def test_the_run_folder(run, pictures):
     printed = run(pictures)
     assert sorted(path.name for path in Path("run").iterdir()) == [
-        *("attributes.csv", "checkpoints", "config.yaml", "history.jsonl", "metrics.json"),
-        *("predictions.csv", "report.html", "versions.json"),
+        *("attributes.csv", "checkpoints", "config.yaml", "groups.csv", "history.jsonl", "metrics.json"),
+        *("predictions.csv", "records", "report.html", "versions.json"),
     ]
     assert all(part in printed for part in ("HOS", "Files are in run", "subfolders are read as classes"))
     rows, novel = read_rows("run/predictions.csv"), pictures["novel_names"].read_text().splitlines()
@@ -117,7 +117,7 @@ def test_users_text_stays_text(run, pictures):
     assert f"'{odd}" in {row["prediction"] for row in rows}
     assert all((pictures["target"] / row["path"]).exists() and row["path"][0] != "=" for row in rows)
     page = Path("run/report.html").read_text()
-    assert "&lt;img" in page and "<img" not in page
+    assert "&lt;img" in page and page.count("<img") == page.count('<img alt="" src="data:')
 
 
 def test_bad_input_is_refused_before_extraction(run, pictures, tmp_path, monkeypatch):

@@ -15,7 +15,7 @@ from opendomain.datamodules.readers.tables import (
     split_rows,
 )
 from opendomain.datamodules.readers.trees import is_sample
-from opendomain.labels import class_key
+from opendomain.labels import class_key, name_in
 from opendomain.messages import InputError, note
 
 _PROBES = 50
@@ -72,7 +72,7 @@ def _entries(path: Path, rows: list[Row]) -> Iterator[_Entry]:
         if path_column >= len(cells) or not is_sample(cells[path_column]):
             raise InputError(f"{path}, line {line}: expected a picture's path, found `{' '.join(cells)[:80]}`.")
         label = next((cells[i] for i in named or others if i < len(cells)), "")
-        yield _Entry(line, cells[path_column].replace("\\", "/"), label or None)
+        yield _Entry(line, cells[path_column].replace("\\", "/"), name_in(label) or None)
 
 
 def _locator(path: Path, names: list[str]) -> Callable[[str], Path]:

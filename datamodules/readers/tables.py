@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from opendomain.labels import class_key
+from opendomain.labels import class_key, distinct_classes
 from opendomain.messages import InputError
 
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "species", "target", "y")
@@ -86,8 +86,11 @@ def listed_names(cells: Iterable[str]) -> list[str]:
     return [name.strip() for cell in cells for name in re.split(r"[,;|]", cell) if name.strip()]
 
 
-def read_names(path: Path) -> list[str]:
-    """Class names, one a line. The numbers of a numbered list, such as AwA2's `classes.txt`, are dropped."""
+def read_names(path: Path, repeats: bool = False) -> list[str]:
+    """Class names, one a line. The numbers of a numbered list, such as AwA2's `classes.txt`, are dropped.
+
+    With `repeats`, a name that is given again is passed over.
+    """
     lines = content_lines(read_text(path))
     if all(re.fullmatch(r"\d+\t.+", line) for _, line in lines):
         lines = [(number, line.partition("\t")[2]) for number, line in lines]
@@ -95,6 +98,8 @@ def read_names(path: Path) -> list[str]:
     names = [name for name in names if name]
     if not names:
         raise InputError(f"{path} holds no class name. Expected one name a line.")
+    if repeats:
+        return list(distinct_classes(names))
     refuse_repeats(path, names)
     return names
 

@@ -2,17 +2,22 @@
 
 import sys
 from collections.abc import Sequence
+from pkgutil import resolve_name
 
 from opendomain import __version__
 from opendomain.messages import InputError, note, suggestion
 
+#: Each one's purpose, and its function in this package, which takes the command and its options.
 COMMANDS = {
-    "fit": "train a method, then label the target",
-    "validate": "score a checkpoint on a labelled target, logged as val/",
-    "test": "score a checkpoint on a labelled target, logged as test/",
-    "predict": "label new pictures from a checkpoint alone",
-    "prepare": "fetch weights and fill the feature cache, so that fit needs no network",
-    "demo": "fit on a small set of synthetic pictures, which it draws itself",
+    "discover": ("find what an unlabelled folder holds that your labels don't cover", "discover:command"),
+    "report": ("write a run's page again, with the names in its groups.csv", "finished:report"),
+    "export": ("turn a run into an ONNX model, class folders or a list file", "finished:export"),
+    "fit": ("train a method, then label the target", "configured:command"),
+    "validate": ("score a checkpoint on a labelled target, logged as val/", "configured:command"),
+    "test": ("score a checkpoint on a labelled target, logged as test/", "configured:command"),
+    "predict": ("label new pictures from a checkpoint alone", "configured:command"),
+    "prepare": ("fetch weights and fill the feature cache, so that fit needs no network", "configured:command"),
+    "demo": ("discover on a small set of synthetic pictures, which it draws itself", "configured:command"),
 }
 _USAGE = """\
 usage: opendomain COMMAND [options]
@@ -20,11 +25,11 @@ usage: opendomain COMMAND [options]
 {commands}
 
 examples:
-  opendomain fit --config experiments/d2awa.yaml --data.root DIR --data.source real --data.target painting
-  opendomain fit --config experiments/methods/srosda.yaml --data Folders --data.source SRC --data.target TGT --out RUN
-  opendomain fit --config experiments/methods/uodtn.yaml --data.source SRC --data.target TGT --data.novel_names FILE
-  opendomain fit --config experiments/methods/gda.yaml --data.source KEYWORDS --data.target VIDEOS
+  opendomain discover labelled/ unlabelled/ --out RUN
   opendomain predict --ckpt_path RUN/checkpoints/last.ckpt --data.target NEW
+  opendomain export RUN --folders sorted/
+  opendomain fit --config experiments/d2awa.yaml --data.root DIR --data.source real --data.target painting
+  opendomain fit --config experiments/methods/uodtn.yaml --data.source SRC --data.target TGT --data.novel_names FILE
 
 `opendomain COMMAND --help` lists a command's options; `opendomain fit --data.help Folders` and
 `opendomain fit --model.help SROSDA` list a class's."""
@@ -34,7 +39,7 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
     command, *options = list(sys.argv[1:] if args is None else args) or ["--help"]
     if command in ("-h", "--help"):
-        print(_USAGE.format(commands="\n".join(f"  {name:<10}{purpose}" for name, purpose in COMMANDS.items())))
+        print(_USAGE.format(commands="\n".join(f"  {name:<10}{purpose}" for name, (purpose, _) in COMMANDS.items())))
         return 0
     if command == "--version":
         print(f"opendomain {__version__}")
@@ -44,14 +49,7 @@ def main(args: Sequence[str] | None = None) -> int:
             raise InputError(
                 f"There is no command `{command}`; see `opendomain --help`.{suggestion(command, COMMANDS)}"
             )
-        if command == "demo":
-            command, options = "fit", ["--config", "experiments/demo.yaml", *options]
-        from opendomain.cli.arguments import read_arguments
-
-        arguments = read_arguments(command, options)
-        from opendomain.cli.lightning import run
-
-        run(command, arguments)
+        resolve_name(f"{__name__}.{COMMANDS[command][1]}")(command, options)
     except InputError as error:
         note(f"error: {error}")
         return 2

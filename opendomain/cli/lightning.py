@@ -22,24 +22,28 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from opendomain.cli.arguments import Arguments
 from opendomain.cli.parser import Parser
 from opendomain.datamodules import DomainData
+from opendomain.files import optional_path
 from opendomain.hardware import default_device, fastest_precision
 from opendomain.messages import InputError, note
 from opendomain.methods import Method
 from opendomain.methods.checkpoints import method_from, read_checkpoint
 from opendomain.methods.record import Record
 from opendomain.methods.solved import SolvedMethod
-from opendomain.report.terminal import print_outcome
+from opendomain.report.outcome import Outcome
 from opendomain.runs import Results, Tracker
 from opendomain.runs.callbacks import LastCheckpoint, TrainingProgress
-from opendomain.runs.folder import CHECKPOINT, choose_folder, claim_folder
+from opendomain.runs.findings import task_facts
+from opendomain.runs.folder import CHECKPOINT, check_folder, claimed, new_folder
+from opendomain.runs.groups import Edits, read_edits
 from opendomain.runs.history import History
-from opendomain.runs.results import task_facts
+from opendomain.runs.identity import identity_of
+from opendomain.runs.reporting import page_is_stale, write_report
 
 _TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 _DEFAULT_EPOCHS = 20
 
 
-def run(command: str, arguments: Arguments) -> None:
+def run(command: str, arguments: Arguments) -> "CLI":
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
@@ -47,7 +51,7 @@ def run(command: str, arguments: Arguments) -> None:
         warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=DeprecationWarning)
         warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=FutureWarning)
         try:
-            CLI(command, arguments)
+            return CLI(command, arguments)
         except MisconfigurationException as error:
             raise InputError(str(error)) from error
         except SIGTERMException:  # Lightning would exit with status 0
@@ -57,6 +61,8 @@ def run(command: str, arguments: Arguments) -> None:
 class CLI(LightningCLI):
     model: Method
     datamodule: DomainData
+    #: Where the run is in Weights & Biases.
+    tracking: str | None = None
 
     def __init__(self, command: str, arguments: Arguments) -> None:
         self.command, self.arguments = command, arguments
@@ -83,6 +89,7 @@ class CLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run's folder; by default a new one under runs/.")
+        parser.add_argument("--report", type=bool, default=True, help="Write report.html; `report` can do so later.")
         parser.add_lightning_class_args(Method, "model", subclass_mode=True, required=self.training)
         parser.add_lightning_class_args(DomainData, "data", subclass_mode=True)
         parser.add_class_arguments(Tracker, "wandb", skip={"save_dir"}, instantiate=False)
@@ -116,8 +123,9 @@ class CLI(LightningCLI):
         if self.command == "prepare":  # no Trainer: this machine may lack the accelerator that the config asks for
             return
         label = f"{type(self.model).__name__}-{type(self.datamodule).__name__}".lower()
-        self.folder = choose_folder(self.options.out, label if self.training else f"{label}-{self.command}")
-        self.results = Results(self.folder)
+        label += "" if self.training else f"-{self.command}"
+        self.folder = optional_path(self.options.out) or new_folder(label)
+        self.results = Results(self.folder, self.options.report, self._edits_of_trained_run())
         with _as_input_error():
             self.trainer = self.instantiate_trainer(**self._run_plumbing())
 
@@ -154,21 +162,31 @@ class CLI(LightningCLI):
             print(f"Ready: the weights are fetched, and the features are cached in {self.datamodule.cache_dir}.")
             return
         self.model.check_trainer(self.trainer)
+        config = self._resolved_config()
+        check_folder(self.folder, config)
         data = self.datamodule.serve(self.model, self.training, self.trainer.strategy.root_device)
         if self.command in ("validate", "test") and not data.target_classes:
             raise InputError(f"`{self.command}` needs a target with labels. Use `predict` for one without.")
-        config = self._resolved_config()
-        claim_folder(self.folder, yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-        status = 1
-        try:
-            if self.tracker is not None:
-                self.tracker.log_task(type(self.model).__name__, task_facts(self.datamodule, data), config)
-            self._pass_over_data()
-            status = 0
-        finally:
-            tracking = self.tracker.finish(status) if self.tracker else None
-        if self.results.outcome is not None:
-            print_outcome(self.results.outcome, self.folder, tracking)
+        with claimed(self.folder, config, identity_of(data, self.options.ckpt_path)):
+            if Outcome.is_in(self.folder):
+                note(f"The run in {self.folder} has finished already.")
+                if self.options.report and page_is_stale(self.folder):
+                    write_report(self.folder)
+                return
+            status = 1
+            try:
+                if self.tracker is not None:
+                    self.tracker.log_task(type(self.model).__name__, task_facts(self.datamodule, data), config)
+                self._pass_over_data()
+                status = 0
+            finally:
+                self.tracking = self.tracker.finish(status) if self.tracker else None
+
+    def _edits_of_trained_run(self) -> Edits:
+        """The names that the user has given in the checkpoint's own run folder."""
+        if self.training or (file := Path(self.options.ckpt_path).absolute()).parent.name != CHECKPOINT.parent.name:
+            return {}
+        return read_edits(file.parents[1], list(self.model.prediction_names))
 
     def _pass_over_data(self) -> None:
         if self.command == "predict":

@@ -40,6 +40,11 @@ class Backbone:
     architecture: dict[str, Any] | None = None
     classes: int = 0
 
+    @property
+    def reads_text(self) -> bool:
+        """Whether it is SigLIP, whose features can be compared with words."""
+        return self.architecture is None
+
     def network(self) -> nn.Module:
         """A network in eval mode from normalised pixels to one feature vector a picture."""
         if self.architecture is None:
@@ -96,9 +101,9 @@ def find_backbone(name: str, cache_dir: Path, image_size: int | None = None) -> 
         side = processor["size"]["height"]
         if image_size not in (None, side):
             raise InputError(f"{name} takes pictures of {side} pixels only; leave image_size out.")
-        settings = {"input_size": (3, side, side), "interpolation": "bicubic", "crop_pct": 1.0, "crop_mode": "squash"}
-        settings |= {"mean": processor["image_mean"], "std": processor["image_std"]}
-        return Backbone(name, weights, _preprocessing(settings), partial(_Siglip, config_file.parent))
+        settings = {"input_size": [3, side, side], "interpolation": "bicubic", "crop_pct": 1.0, "crop_mode": "squash"}
+        settings |= {"mean": processor["image_mean"], "std": processor["image_std"], "decoder": DECODER_VERSION}
+        return Backbone(name, weights, settings, partial(_Siglip, config_file.parent))
     raise InputError(f"{config_file} describes neither a timm model nor a SigLIP model.")
 
 

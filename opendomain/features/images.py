@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from opendomain.contracts import FeatureSpec
 from opendomain.features.backbones import Backbone
 from opendomain.features.encoder import Encoder
-from opendomain.features.packing import pack_weights
+from opendomain.features.packing import for_inference
 from opendomain.features.pixels import PixelReader, blank_pixels
 from opendomain.features.videos import FrameChoice
 from opendomain.hardware import default_device, has_fast_bfloat16
@@ -52,11 +52,7 @@ class ImageEncoder(Encoder):
 
     @cached_property
     def network(self) -> nn.Module:
-        network = self.backbone.network()
-        network.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if self.device.type == "cpu" and self.dtype == torch.bfloat16:
-            pack_weights(network)
-        return network
+        return for_inference(self.backbone.network(), self.device, self.dtype)
 
     def identity(self) -> object:
         """The device is no part of it: a cache filled on a login node serves the compute nodes."""

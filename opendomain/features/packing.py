@@ -1,4 +1,4 @@
-"""Convolutions and linear layers whose weights oneDNN lays out once, where torch would lay them out again for every batch.
+"""Layers whose weights oneDNN lays out once, where torch would lay them out again for every batch.
 
 That makes batches small enough for a core's own cache as quick as large ones. The operators are those that
 `torch.compile` emits for frozen weights, used directly so that no compiler and no warm-up is needed.
@@ -8,8 +8,19 @@ import torch
 from torch import Tensor, nn
 from torch.fx import GraphModule, Node
 
+from opendomain.hardware import has_fast_bfloat16
 
-def pack_weights(network: nn.Module) -> None:
+
+def for_inference(network: nn.Module, device: torch.device, dtype: torch.dtype | None = None) -> nn.Module:
+    """A frozen network on its device, by default in bfloat16 where that is faster."""
+    dtype = dtype or (torch.bfloat16 if has_fast_bfloat16(device) else torch.float32)
+    nn.Module.to(network, device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if device.type == "cpu" and dtype == torch.bfloat16:
+        _pack_weights(network)
+    return network
+
+
+def _pack_weights(network: nn.Module) -> None:
     """In place, for a frozen bfloat16 network on a CPU."""
     if torch.backends.mkldnn.is_available():
         for module in network.modules():
@@ -24,7 +35,7 @@ def pack_weights(network: nn.Module) -> None:
 
 
 def _absorb_gelu(block: nn.Module) -> None:
-    """In a transformer's perceptron, timm's or SigLIP's, the GELU is applied while the first layer's output is written."""
+    """In a transformer's perceptron, timm's or SigLIP's, the GELU is applied as the first layer writes."""
     packed = getattr(getattr(block, "fc1", None), "forward", None)
     if not isinstance(packed, _PackedLinear):
         return

@@ -14,7 +14,7 @@ class NeighbourGraph(NamedTuple):
     offsets: Tensor
     weights: Tensor
 
-    def smooth(self, values: Tensor, share: float, rounds: int = 6) -> Tensor:
+    def smooth(self, values: Tensor, share: float | Tensor, rounds: int = 6) -> Tensor:
         """Diffuse `values`, with `share` of each result coming from the neighbours (personalised PageRank)."""
         result = values
         for _ in range(rounds):
@@ -23,13 +23,16 @@ class NeighbourGraph(NamedTuple):
         return result
 
 
-def neighbour_graph(points: Tensor, count: int, mutual: float = 0.0) -> NeighbourGraph:
-    """Join each unit vector to its `count` nearest. An edge that only one end chose loses `mutual` of its weight."""
+def neighbour_graph(points: Tensor, count: int, mutual: float = 0.0, power: float = 1.0) -> NeighbourGraph:
+    """Join each unit vector to its `count` nearest, by their cosine to this `power`.
+
+    An edge that only one end chose loses `mutual` of its weight.
+    """
     similarity = (points @ points.T).fill_diagonal_(-2)
     weights, nearest = similarity.topk(max(1, min(count, len(points) - 1)))
     own = torch.arange(len(points), device=points.device)[:, None].expand_as(nearest)
     returned = (nearest[nearest] == own[..., None]).any(2)
-    weights = weights.clamp(min=1e-6) * torch.where(returned, 1.0, (1 - mutual) / 2)
+    weights = (weights.clamp(min=0) ** power).clamp(min=1e-6) * torch.where(returned, 1.0, (1 - mutual) / 2)
     # A one-sided edge is added in the other direction too.
     starts = torch.cat([own.flatten(), nearest[~returned]])
     ends = torch.cat([nearest.flatten(), own[~returned]])

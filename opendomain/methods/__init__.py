@@ -9,6 +9,7 @@ from opendomain.methods.baselines.gfk import GFK
 from opendomain.methods.baselines.s_svm import SSVM
 from opendomain.methods.baselines.source_only import SourceOnly
 from opendomain.methods.checkpoints import load_method
+from opendomain.methods.discover import Discover
 from opendomain.methods.gda import GDA
 from opendomain.methods.srosda import SROSDA
 from opendomain.methods.uodtn import UODTN
@@ -23,6 +24,7 @@ __all__ = [
     "SROSDA",
     "SSVM",
     "UODTN",
+    "Discover",
     "Method",
     "SourceOnly",
     "load_method",

@@ -60,6 +60,11 @@ class Method(LightningModule):
         return 0
 
     @property
+    def suggestions(self) -> dict[str, list[str]]:
+        """For each novel group, the names that may suit it, best first."""
+        return {}
+
+    @property
     def group_weights(self) -> dict[str, dict[str, float]]:
         """For each event, the weight that it gives each group of the source, where the method learns such weights."""
         return {}

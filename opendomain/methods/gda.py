@@ -155,7 +155,7 @@ class GDA(EventMethod):
         """The evidence is what each of the top event's groups adds to its score, beyond what it adds for any sample."""
         prediction, parts = super().answer_for(points), self.groups.get_buffer("parts")
         evidence = torch.einsum("nd,egd->neg", points, parts[..., :-1])
-        return prediction._replace(evidence=evidence[torch.arange(len(points)), prediction.label])
+        return prediction._replace(evidence=evidence[torch.arange(points.shape[0]), prediction.label])
 
     @property
     def group_weights(self) -> dict[str, dict[str, float]]:

@@ -64,6 +64,7 @@ class SROSDA(Method):
     """
 
     novel_attributes: Tensor | None
+    name_of_group: Tensor
 
     def __init__(
         self,
@@ -101,9 +102,12 @@ class SROSDA(Method):
         )
         self.prototypes = EpochMeans()
         self.register_buffer("novel_attributes", space.novel_attributes, persistent=False)
+        self.register_buffer("name_of_group", None, persistent=False)
+        self.pseudo.register_load_state_dict_post_hook(self._name_groups)
 
     def initialise(self, data: TrainingSet) -> None:
         self.pseudo.fit(data, len(self.space.seen), self.space.num_novel, self.space.seen_attributes)
+        self._name_groups()
         inputs = self.pseudo.scaled(data.target[:_FIRST_PROTOTYPE_SAMPLES], in_target=True)
         self.prototypes.start(len(self.space.seen) + self.num_groups, EMBEDDING)
         self.prototypes.add(self.network.embed(inputs), self.pseudo.labels[: len(inputs)])
@@ -131,8 +135,7 @@ class SROSDA(Method):
 
         group_share, group = self.pseudo.sorter.group_shares(inputs).max(1)
         if attributes is not None and (named := self.novel_attributes) is not None:
-            of_seen, of_groups = self.pseudo.attributes.split([seen, self.num_groups])
-            group = nearest_class(attributes, named) if paper else name_groups(of_groups, named, of_seen.mean(0))[group]
+            group = nearest_class(attributes, named) if paper else self.name_of_group[group]
         novel = novelty > 0.5
         label = torch.where(novel, seen + group, label)
         confidence = torch.where(novel, novelty * group_share, (1 - novelty) * share)
@@ -200,6 +203,11 @@ class SROSDA(Method):
         if self.trainer.is_last_batch or self.trainer.should_stop or self.global_step == self.trainer.max_steps:
             with self.trainer.precision_plugin.forward_context():
                 self._close_epoch()
+
+    def _name_groups(self, *_: Any) -> None:
+        if self.novel_attributes is not None and self.num_groups:
+            of_seen, of_groups = self.pseudo.attributes.split([len(self.space.seen), self.num_groups])
+            self.name_of_group = name_groups(of_groups, self.novel_attributes, of_seen.mean(0))
 
     def _close_epoch(self) -> None:
         self.prototypes.close()

@@ -59,6 +59,11 @@ def novelty_auroc(novelty: Tensor, is_novel: Tensor) -> Scores:
     return {"auroc": 50 * below.sum() / (len(novel) * len(seen))}
 
 
+def right_by_class(counts: Tensor, named: int) -> Tensor:
+    """Each true class's right answers. Past the first `named` classes, any answer that is past them too is right."""
+    return torch.cat([_right(counts)[:named], counts[named:, named:].sum(1)])
+
+
 def _right(counts: Tensor) -> Tensor:
     """The diagonal, with zeros for true classes that the method has no name for."""
     diagonal = counts.diagonal()

@@ -65,6 +65,11 @@ class DomainScaler(Fitted):
     def forward(self, features: Tensor, in_target: bool, length: float = 1.0) -> Tensor:
         return self._scaled(features, self.centres[int(in_target)], length)
 
+    def unit(self, features: Tensor) -> Tensor:
+        """The first two of those steps."""
+        rows = self._roots(features)
+        return rows.mul_(inverse_lengths(rows))
+
     def centred(self, features: Tensor) -> Tensor:
         """The same for a whole further domain, on its own mean."""
         return self._scaled(features, domain_means(self.centres[0], self._unit_sum(features), len(features))[1], 1.0)

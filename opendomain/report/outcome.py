@@ -1,12 +1,17 @@
-"""What a run found, in the form that the terminal and the page both show."""
+"""What a run found, as plain values that the terminal and the page both show, and that the run folder keeps."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
 
-from torch import Tensor
+from opendomain.files import write_text
+from opendomain.messages import InputError, listing
 
-from opendomain.messages import listing
+#: The folder, within a run's, for what `report`, `export` and `table` read.
+RECORDS = Path("records")
+FORMAT = 1
+_FILE = RECORDS / "outcome.json"
 
 METRIC_TITLES = {
     "map": ("mAP", "mean of the events' average precision"),
@@ -25,7 +30,8 @@ METRIC_TITLES = {
 }
 
 
-class EventResult(NamedTuple):
+@dataclass(frozen=True)
+class EventResult:
     """`weights` are its groups'. Without labels there are no `positives`, and without a positive there is no `ap`."""
 
     name: str
@@ -42,20 +48,70 @@ class EventResult(NamedTuple):
         )
 
 
+@dataclass(frozen=True)
+class ClassResult:
+    """One value of `prediction`: a seen class, or a novel group or name.
+
+    Attributes:
+        suggestions: Names that may suit a novel group, best first.
+        attributes: Those that set it apart from the rest of the target, strongest first.
+        samples: The name, confidence and file of those on its contact sheet. A row of features has no file.
+    """
+
+    name: str
+    size: int
+    novel: bool
+    suggestions: list[str] = field(default_factory=list)
+    attributes: list[str] = field(default_factory=list)
+    samples: list[tuple[str, float, str | None]] = field(default_factory=list)
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`sizes` counts the samples given each of `predictions`; `confusion` has a row for each of `target_classes`."""
+    """A pass over the target.
+
+    Attributes:
+        target: The folder or file that the target was read from.
+        accuracy: For each true class that has samples: its name, their number, and the percentage that is right.
+        confusion: A row for each of those, and a column for each of `classes`. Empty where it is too large to read.
+    """
 
     method: str
     facts: dict[str, Any]
     oracle: bool
-    predictions: Sequence[str]
-    sizes: Sequence[int]
+    target: str
+    classes: list[ClassResult]
     skipped: int
     metrics: dict[str, float]
-    target_classes: Sequence[str]
-    confusion: Tensor | None
-    events: Sequence[EventResult] = ()
+    accuracy: list[tuple[str, int, float]]
+    confusion: list[list[int]]
+    events: list[EventResult]
+
+    def save(self, folder: Path) -> None:
+        write_text(folder / _FILE, json.dumps({"format": FORMAT} | asdict(self)))
+
+    @staticmethod
+    def is_in(folder: Path) -> bool:
+        """Whether the run has finished."""
+        return (folder / _FILE).is_file()
+
+    @classmethod
+    def load(cls, folder: Path) -> "Outcome":
+        try:
+            fields = json.loads((file := folder / _FILE).read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            raise InputError(f"{folder} is not the folder of a finished run.") from None
+        except ValueError as error:
+            raise InputError(f"{file} is damaged: {error}.") from error
+        if (version := fields.pop("format")) > FORMAT:
+            raise InputError(f"{folder} has format {version}; this release reads up to {FORMAT}. Upgrade opendomain.")
+        fields["classes"] = [ClassResult(**one) for one in fields["classes"]]
+        return cls(**fields | {"events": [EventResult(**one) for one in fields["events"]]})
+
+    @property
+    def novel(self) -> list[ClassResult]:
+        """Those that have samples, largest first."""
+        return sorted((one for one in self.classes if one.novel and one.size), key=lambda one: -one.size)
 
     @property
     def title(self) -> str:
@@ -63,6 +119,7 @@ class Outcome:
             mark for mark, holds in (("synthetic data", self.facts["synthetic"]), ("oracle", self.oracle)) if holds
         ]
         task = " ".join(filter(None, [self.facts["name"], self.facts.get("task")]))
+        task = Path(self.target).name if task == "Folders" else task
         return f"{self.method} on {task}" + "".join(f" ({mark})" for mark in marks)
 
     @property
@@ -74,15 +131,14 @@ class Outcome:
 
     @property
     def tally(self) -> str:
-        novel = self.sizes[self.facts["seen_classes"] :]
+        total, novel = sum(one.size for one in self.classes), sum(one.size for one in self.novel)
         skipped = f" {self.skipped:,} unreadable file(s) skipped: see skipped.csv." if self.skipped else ""
         if self.events:
             empty = [event.name for event in self.events if event.positives == 0]
             left_out = f" No sample shows {listing(empty)}: no AP, and left out of the mean." if empty else ""
-            return f"{sum(self.sizes):,} target samples scored.{skipped}{left_out}"
-        return (
-            f"{sum(self.sizes):,} target samples: {sum(self.sizes) - sum(novel):,} seen, {sum(novel):,} novel.{skipped}"
-        )
+            return f"{total:,} target samples scored.{skipped}{left_out}"
+        groups = f" in {len(self.novel)} groups" if len(self.novel) > 1 else ""
+        return f"{total:,} target samples: {total - novel:,} seen, {novel:,} novel{groups}.{skipped}"
 
     @property
     def metric_rows(self) -> list[tuple[str, str, str]]:

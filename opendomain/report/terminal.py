@@ -6,7 +6,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from opendomain.report.outcome import Outcome
+from opendomain.report.outcome import ClassResult, Outcome
 
 _LARGEST, _MOST_EVENTS, _HEAVIEST = 12, 40, 3
 
@@ -15,23 +15,40 @@ def print_outcome(outcome: Outcome, folder: Path, tracking: str | None) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.print(f"\n{outcome.title}", style="bold", soft_wrap=True)
     console.print(f"{outcome.setting}\n{outcome.tally}", soft_wrap=True)
+    described = [one for one in outcome.novel if one.suggestions or one.attributes]
+    if described:
+        console.print(_class_table("novel group", described))
     if outcome.metrics:
         table = Table("metric", Column("%", justify="right"), "", box=box.SIMPLE)
         for row in outcome.metric_rows:
             table.add_row(*row)
-    else:
-        largest = sorted(zip(outcome.predictions, outcome.sizes, strict=True), key=lambda pair: -pair[1])[:_LARGEST]
-        title = "largest predictions" if len(outcome.predictions) > _LARGEST else "prediction"
-        table = Table(title, Column("samples", justify="right"), box=box.SIMPLE)
-        for name, size in largest:
-            table.add_row(name, f"{size:,}")
-    console.print(table)
+        console.print(table)
+    elif rest := [one for one in outcome.classes if not (described and one.novel)]:
+        console.print(_class_table("prediction", sorted(rest, key=lambda one: -one.size)))
     if any(event.weights or event.ap is not None for event in outcome.events) and len(outcome.events) <= _MOST_EVENTS:
         console.print(_event_table(outcome))
     files = ", ".join(sorted(path.name + "/" * path.is_dir() for path in folder.iterdir()))
     console.print(f"Files are in {folder}: {files}", soft_wrap=True)
+    if (folder / "report.html").exists():
+        console.print(f"Open {(folder / 'report.html').absolute().as_uri()}", soft_wrap=True)
     if tracking:
         console.print(f"Weights & Biases: {tracking}", soft_wrap=True)
+
+
+def _class_table(title: str, classes: list[ClassResult]) -> Table:
+    shown = classes[:_LARGEST]
+    table = _filled_columns(
+        {
+            title: [one.name for one in shown],
+            "samples": [f"{one.size:,}" for one in shown],
+            "perhaps": [", ".join(one.suggestions[:_HEAVIEST]) for one in shown],
+            "stands out as": [", ".join(one.attributes[:_HEAVIEST]) for one in shown],
+        }
+    )
+    table.columns[1].justify = "right"
+    if len(classes) > _LARGEST:
+        table.add_row(f"and {len(classes) - _LARGEST:,} more")
+    return table
 
 
 def _event_table(outcome: Outcome) -> Table:
@@ -43,6 +60,10 @@ def _event_table(outcome: Outcome) -> Table:
             for event in outcome.events
         ],
     }
+    return _filled_columns(columns)
+
+
+def _filled_columns(columns: dict[str, list[str]]) -> Table:
     columns = {title: cells for title, cells in columns.items() if any(cells)}
     table = Table(*columns, box=box.SIMPLE)
     for row in zip(*columns.values(), strict=True):

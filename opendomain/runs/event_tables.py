@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opendomain.contracts import Prediction
+from opendomain.labels import name_cell
 from opendomain.report.outcome import EventResult
-from opendomain.runs.tables import name_cell, write_table
+from opendomain.runs.tables import write_table
 
 _STRONGEST = 3
 

@@ -5,17 +5,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opendomain.files import replacing
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
-
-def name_cell(name: str) -> str:
-    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
+from opendomain.labels import FORMULA_STARTS, name_cell
 
 
 def path_cell(path: str) -> str:
     """Still a path to the same file."""
-    return f"./{path}" if path.startswith(_FORMULA_STARTS) else path
+    return f"./{path}" if path.startswith(FORMULA_STARTS) else path
 
 
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

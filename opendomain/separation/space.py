@@ -1,5 +1,6 @@
 """A small space in which both domains can be compared."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -33,16 +34,23 @@ def shared_space(data: TrainingSet, scaler: DomainScaler, classes: int) -> Share
     """
     sample = max(_CHUNK, 32 * classes)
     source, target = scaler(data.source[:sample], False), scaler(data.target[:sample], True)
+    return space_of(source, data.source_labels, target, classes, (scaler(r, False) for r in data.source.split(_CHUNK)))
+
+
+def space_of(
+    source: Tensor, labels: Tensor, target: Tensor, classes: int, whole_source: Iterable[Tensor] | None = None
+) -> SharedSpace:
+    """From scaled features. `labels` are those of `whole_source`, where `source` is only a sample of it."""
     both = torch.cat([source / len(source) ** 0.5, target / len(target) ** 0.5])
     _, spread, axes = torch.svd_lowrank(both, q=min(DIMENSIONS + 20, *both.shape), niter=3)
     spread = spread[:DIMENSIONS].clamp(min=1e-3 * float(spread[0]) + 1e-9)
     axes = axes[:, :DIMENSIONS] / spread**_WHITENING
-    source = torch.cat([normalize(scaler(rows, False) @ axes) for rows in data.source.split(_CHUNK)])
+    source = torch.cat([normalize(rows @ axes) for rows in whole_source or [source]])
 
-    within = source - class_means(source, data.source_labels, classes)[data.source_labels]
+    within = source - class_means(source, labels, classes)[labels]
     variances, directions = torch.linalg.eigh(within.T @ within / len(within))
     variances = variances.clamp(min=0) + 1e-9
     damping = directions * (variances / variances.mean() + _SHRINKAGE).rsqrt()
     projection = axes @ damping
     projection /= (target @ projection).norm(dim=1).mean().clamp(min=1e-6)  # a usual sample comes out at length 1
-    return SharedSpace(normalize(source @ damping), data.source_labels, normalize(target @ projection), projection)
+    return SharedSpace(normalize(source @ damping), labels, normalize(target @ projection), projection)

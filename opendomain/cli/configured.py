@@ -1,0 +1,16 @@
+"""The commands that take configs. Those are read first, so that a slip is reported before Lightning is imported."""
+
+from opendomain.cli.arguments import read_arguments
+
+
+def command(name: str, options: list[str]) -> None:
+    if name == "demo":
+        name, options = "fit", ["--config", "experiments/demo.yaml", *options]
+    arguments = read_arguments(name, options)
+    from opendomain.cli.lightning import run
+    from opendomain.report.outcome import Outcome
+    from opendomain.report.terminal import print_outcome
+
+    done = run(name, arguments)
+    if name != "prepare":
+        print_outcome(Outcome.load(done.folder), done.folder, done.tracking)

@@ -1,0 +1,1 @@
+"""Discover's steps: sampling both domains, weighing the cues of novelty, grouping what is novel, and naming it."""

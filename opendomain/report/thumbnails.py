@@ -1,0 +1,39 @@
+"""Small copies of pictures and videos, to put inside the page."""
+
+import base64
+import io
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from PIL import ImageOps
+
+from opendomain.features.pictures import UnreadablePictureError, is_picture, read_picture
+from opendomain.features.videos import read_frames
+
+SIDE = 104
+_MOST_BYTES = 9_000_000  # of all of them together, as text
+
+
+def thumbnails(files: Iterable[str]) -> dict[str, str]:
+    """A data address for each file that can be read. Once they are too many, the last ones are left out."""
+    files, kept, size = list(dict.fromkeys(files)), {}, 0
+    with ThreadPoolExecutor() as pool:
+        for file, address in zip(files, pool.map(_thumbnail, map(Path, files)), strict=True):
+            if address and (size := size + len(address)) <= _MOST_BYTES:
+                kept[file] = address
+    return kept
+
+
+def _thumbnail(file: Path) -> str | None:
+    try:
+        picture = read_picture(file, SIDE) if is_picture(file.name) else read_frames(file, [0.5], SIDE)[0]
+    except UnreadablePictureError:
+        return None
+    picture.thumbnail((4 * SIDE, 4 * SIDE))
+    stream = io.BytesIO()
+
+    small = ImageOps.contain(picture, (SIDE, SIDE)) if min(picture.size) > 4 else picture
+    small.info.clear()  # no comment of the original goes with it
+    small.save(stream, "JPEG", quality=72, optimize=True)
+    return "data:image/jpeg;base64," + base64.b64encode(stream.getvalue()).decode()

@@ -1,0 +1,155 @@
+"""From a method's predictions to what the page shows of them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from opendomain.clustering import class_means, evenly_by_label
+from opendomain.contracts import UNLABELLED, Prediction
+from opendomain.datamodules.base import DomainData
+from opendomain.datamodules.loading import LoadedData
+from opendomain.methods.base import Method
+from opendomain.metrics.events import average_precision
+from opendomain.metrics.functional import right_by_class
+from opendomain.report.layout import MapSample
+from opendomain.report.outcome import ClassResult, EventResult, Outcome
+from opendomain.rows import StoredRows
+
+_NOVEL_SHEET, _SEEN_SHEET = 12, 6
+_MOST_SHEETS = 120  # of each kind
+_MOST_CONFUSED = 80  # a larger confusion matrix can't be read
+_ATTRIBUTES, _STANDS_OUT = 6, 0.05
+_MAP_TARGET, _MAP_SOURCE, _MAP_AXES = 700, 300, 40
+
+
+def task_facts(datamodule: DomainData, data: LoadedData) -> dict[str, Any]:
+    """The data, class split and backbone, without any path."""
+    space, spec = data.label_space, data.feature_spec
+    backbone = "local weights" if spec.backbone and Path(spec.backbone).is_absolute() else spec.backbone
+    sizes = {"seen_classes": len(space.seen), "novel_classes": space.num_novel, "target_samples": len(data.target)}
+    if data.training_set is not None:
+        sizes["source_samples"] = len(data.training_set.source)
+    return datamodule.describe() | sizes | {"backbone": backbone, "feature_width": spec.width}
+
+
+def outcome_of(
+    method: Method, datamodule: DomainData, data: LoadedData, prediction: Prediction
+) -> tuple[Outcome, Tensor | None]:
+    """Also the whole confusion matrix, where there are labels."""
+    metrics: dict[str, float] = {}
+    counts, accuracy, confusion = None, [], []
+    if data.target_classes:
+        scoreboard = method.scoreboard(data.target_classes)
+        scoreboard.update(prediction, data.target_labels[: len(prediction.label)])
+        metrics = {name: round(float(value), 4) for name, value in scoreboard.compute().items()}
+        counts = scoreboard.counts
+        named = method.answer == "name" and len(method.prediction_names) > len(method.space.seen)
+        right = right_by_class(counts, len(counts) if named or method.needs.events else len(method.space.seen))
+        rows = zip(data.target_classes, counts.sum(1).tolist(), right.tolist(), strict=True)
+        accuracy = [(name, size, 100 * hits / size) for name, size, hits in rows if size]
+        confusion = counts[counts.any(1)].tolist() if max(counts.shape) <= _MOST_CONFUSED else []
+    return Outcome(
+        method=type(method).__name__,
+        facts=task_facts(datamodule, data),
+        oracle=method.oracle,
+        target=str(data.target_domain.origin.absolute()),
+        classes=_classes(method, data, prediction),
+        skipped=len(data.skipped),
+        metrics=metrics,
+        accuracy=accuracy,
+        confusion=confusion,
+        events=_events(method, data, prediction),
+    ), counts
+
+
+def map_sample(data: LoadedData, prediction: Prediction) -> MapSample | None:
+    """Each domain's features, centred on its own mean. None where there are no features, or next to none."""
+    if data.target_domain.features is None or len(prediction.label) < _MAP_AXES // 8:
+        return None
+    rows = _evenly_by_class(prediction.label, _MAP_TARGET)
+    parts = [(StoredRows.of(data.target_domain.features)[rows], prediction.label[rows])]
+    if data.training_set is not None:
+        source, labels = data.training_set[:2]
+        rows = _evenly_by_class(labels, _MAP_SOURCE)
+        parts.append((source[rows], labels[rows]))
+    units = [normalize(features.cpu()) for features, _ in parts]
+    points = torch.cat([normalize(rows - rows.mean(0)) for rows in units])
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        axes = torch.svd_lowrank(points, min(_MAP_AXES, *points.shape))[2]
+    points, labels = normalize(points @ axes).half(), torch.cat([labels for _, labels in parts])
+    in_target = np.arange(len(labels)) < len(units[0])
+    return MapSample(points.numpy(), labels.numpy(), in_target) if axes.shape[1] > 1 else None
+
+
+def _evenly_by_class(labels: Tensor, most: int) -> Tensor:
+    """Random rows, taken from each class in turn, so that a rare one shows too."""
+    shuffled = torch.randperm(len(labels), generator=torch.Generator().manual_seed(0))
+    rows = shuffled[evenly_by_label(labels[shuffled])]
+    return rows[labels[rows] != UNLABELLED][:most]
+
+
+def _classes(method: Method, data: LoadedData, prediction: Prediction) -> list[ClassResult]:
+    names, seen, target = method.prediction_names, len(method.space.seen), data.target_domain
+    sizes = torch.bincount(prediction.label, minlength=len(names))
+    by_confidence = prediction.confidence.argsort(descending=True, stable=True)
+    members = by_confidence[prediction.label[by_confidence].argsort(stable=True)].split(sizes.tolist())
+    largest = sizes.argsort(descending=True, stable=True)
+    shown = {*largest[largest < seen][:_MOST_SHEETS].tolist(), *largest[largest >= seen][:_MOST_SHEETS].tolist()}
+    attributes, suggestions, files = _telling_attributes(method, prediction), method.suggestions, target.files
+
+    def sheet(label: int) -> list[tuple[str, float, str | None]]:
+        rows = members[label]
+        if label >= seen:
+            rows = rows[torch.linspace(0, len(rows) - 1, min(len(rows), _NOVEL_SHEET)).round().long()]
+        else:
+            rows = (rows if method.needs.events else rows.flip(0))[:_SEEN_SHEET]
+        return [
+            (target.names[row], float(prediction.confidence[row]), str(files[row].absolute()) if files else None)
+            for row in rows.tolist()
+        ]
+
+    return [
+        ClassResult(
+            name,
+            size,
+            label >= seen,
+            suggestions.get(name, []),
+            attributes.get(label, []),
+            sheet(label) if label in shown else [],
+        )
+        for label, (name, size) in enumerate(zip(names, sizes.tolist(), strict=True))
+    ]
+
+
+def _telling_attributes(method: Method, prediction: Prediction) -> dict[int, list[str]]:
+    """For each novel prediction, the attributes that it has more of than the target's other classes."""
+    if prediction.attributes is None:
+        return {}
+    present = prediction.label.unique()
+    means = class_means(prediction.attributes.float(), prediction.label, len(method.prediction_names))[present]
+    excess, columns = (means - means.mean(0)).topk(min(_ATTRIBUTES, means.shape[1]))
+    return {
+        label: [method.space.attribute_names[column] for column in own[values > _STANDS_OUT].tolist()]
+        for label, own, values in zip(present.tolist(), columns, excess, strict=True)
+        if label >= len(method.space.seen)
+    }
+
+
+def _events(method: Method, data: LoadedData, prediction: Prediction) -> list[EventResult]:
+    if prediction.scores is None:
+        return []
+    weights = method.group_weights
+    events = [EventResult(name, weights.get(name, {})) for name in method.space.seen]
+    if not data.target_classes:
+        return events
+    labels = data.target_labels[: len(prediction.label)]
+    scored = zip(
+        events, (labels == 1).sum(0).tolist(), average_precision(prediction.scores, labels).tolist(), strict=True
+    )
+    return [replace(event, positives=count, ap=ap if count else None) for event, count, ap in scored]
