@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, ClassVar, Literal
 
 import torch
-from lightning import LightningDataModule
+from lightning import LightningDataModule, Trainer
 
 from opendomain.contracts import FeatureSpec, Learner, Needs, TrainingSet
 from opendomain.datamodules.attributes import with_embedded_names, with_table
@@ -21,6 +21,7 @@ from opendomain.datamodules.loading import LoadedData, load_for_prediction, load
 from opendomain.datamodules.naming import find_namer
 from opendomain.datamodules.pictures import PictureLoader
 from opendomain.datamodules.readers.attribute_tables import AttributeTable
+from opendomain.distributed import share_of
 from opendomain.features.cache import default_cache_dir
 from opendomain.features.image_text import DEFAULT_IMAGE_TEXT
 from opendomain.features.pictures import is_picture
@@ -152,7 +153,7 @@ class DomainData(LightningDataModule):
             space = self.graphs.with_head(space, head) if head else space
             if unused := [option for option in self._graph_options if not (head and option == "senses")]:
                 note(f"Not used by this method: {', '.join(unused)}.")
-        return load_for_training(domains, space, needs, encoder, self.cache_dir, namer)
+        return load_for_training(domains, space, needs, encoder, settings, namer)
 
     def _target(self, seen: Sequence[str]) -> Domain:
         target = self.read_target(seen)
@@ -171,10 +172,11 @@ class DomainData(LightningDataModule):
             self._loaded_for = None
         return self._loaded
 
-    def serve(self, method: Learner, training: bool, device: torch.device | None = None) -> LoadedData:
-        """What this method needs, to train or to answer. Features are extracted on `device`, or on the trainer's."""
-        device = device or (self.trainer.strategy.root_device if self.trainer else None)
-        self.feature_settings = replace(self.feature_settings, device=device)
+    def serve(self, method: Learner, training: bool, trainer: Trainer | None = None) -> LoadedData:
+        """What this method needs, to train or to answer. The trainer's ranks share the extraction of features."""
+        if (trainer := trainer or self.trainer) is not None:
+            place = {"device": trainer.strategy.root_device, "share": (trainer.global_rank, trainer.world_size)}
+            self.feature_settings = replace(self.feature_settings, **place)  # type: ignore[arg-type]
         if training:
             return self.load(method.needs)
         if method.label_space is None or method.feature_spec is None:
@@ -194,6 +196,7 @@ class DomainData(LightningDataModule):
             trainer.global_rank,
             trainer.world_size,
             getattr(trainer.lightning_module, "pairs", None),
+            lambda: trainer.fit_loop.epoch_loop.batch_progress.current.completed,
         )
         return loader if data.pictures is None else PictureLoader(loader, data.pictures)
 
@@ -203,7 +206,9 @@ class DomainData(LightningDataModule):
         device = self.trainer.strategy.root_device
         pictures = _PICTURES_ON_CPU if device.type == "cpu" else _PICTURES_ELSEWHERE
         batch_size = self.batch_size or (pictures if needs.finetune else _EVALUATION_BATCH)
-        return TargetLoader(data.target.to(device), data.target_labels.to(device), batch_size)
+        rows = share_of(data.target_size, self.trainer.global_rank, self.trainer.world_size)
+        samples = data.target[rows] if isinstance(data.target, torch.Tensor) else data.target.part(rows)
+        return TargetLoader(samples.to(device), data.target_labels[rows].to(device), batch_size)
 
     def test_dataloader(self) -> TargetLoader:
         return self.val_dataloader()

@@ -29,6 +29,8 @@ class FeatureSettings:
     device: torch.device | None = None
     #: What the user has set of a `FrameChoice`.
     frames: dict[str, Any] = field(default_factory=dict)
+    #: This process's rank, and the number of ranks.
+    share: tuple[int, int] = (0, 1)
 
     def encoder(self, sources: Sequence[Path] = ()) -> Encoder:
         """A SIFT codebook is learned from `sources`."""
@@ -135,14 +137,16 @@ def check_codebook(domain: Domain, codebook: str | None, other: str) -> None:
         )
 
 
-def with_features(domains: list[Domain], encoder: Encoder | None) -> tuple[list[Domain], dict[Path, str]]:
+def with_features(
+    domains: list[Domain], encoder: Encoder | None, share: tuple[int, int]
+) -> tuple[list[Domain], dict[Path, str]]:
     """The domains without their unreadable pictures, and the cause for each of those."""
     for domain in domains:
         if not len(domain):
             raise InputError(f"{domain.origin} holds no sample to use.")
     if encoder is None or not (files := [file for domain in domains for file in domain.files or ()]):
         return domains, {}
-    rows, skipped = encoder.encode(files)
+    rows, skipped = encoder.encode(files, share)
     readable = without_skipped(domains, skipped)
     return [d if d.files is None else replace(d, features=rows.of(d.files)) for d in readable], skipped
 

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -31,6 +32,7 @@ class PairedLoader:
         rank: This process's share of each step's samples.
         world_size: The number of processes.
         pairs: A (source row, target row) for each sample of the larger domain. Batches are then made of these.
+        done: Gives the number of the epoch's steps that an interrupted run has taken already.
     """
 
     def __init__(
@@ -42,19 +44,20 @@ class PairedLoader:
         rank: int = 0,
         world_size: int = 1,
         pairs: Tensor | None = None,
+        done: Callable[[], int] = int,
     ) -> None:
         self.data, self.seed, self.epoch, self.pairs = data, seed, epoch, pairs
         self.samples = max(len(data.source), len(data.target))
         usual = min(_USUAL_BATCH, max(_LEAST_BATCH, math.ceil(self.samples / (_LEAST_STEPS * world_size))))
         self.batch_size = batch_size or usual
-        self.rank, self.world_size = rank, world_size
+        self.rank, self.world_size, self.done = rank, world_size, done
 
     def __len__(self) -> int:
         return math.ceil(self.samples / (self.batch_size * self.world_size))
 
     def __iter__(self) -> Iterator[PairedBatch]:
         source, labels, target = self.data[:3]
-        for rows, others in self.steps():
+        for rows, others in islice(self.steps(), self.done(), None):
             yield PairedBatch(_take(source, rows), labels[rows], rows, _take(target, others), others)
 
     def steps(self) -> Iterator[tuple[Tensor, Tensor]]:

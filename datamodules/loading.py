@@ -61,6 +61,10 @@ class LoadedData:
     namer: ImageTextNamer | None = None
 
     @property
+    def target_size(self) -> int:
+        return len(self.target_domain)
+
+    @property
     def target_names(self) -> Sequence[str]:
         return self.target_domain.names
 
@@ -70,15 +74,15 @@ def load_for_training(
     space: LabelSpace,
     needs: Needs,
     encoder: Encoder | None,
-    cache_dir: Path,
+    settings: FeatureSettings,
     namer: ImageTextNamer | None = None,
 ) -> LoadedData:
     """`domains` are the sources with their seen classes only, then any with concepts, and then the target."""
-    (*sources, target), skipped = with_features(domains, encoder)
+    (*sources, target), skipped = with_features(domains, encoder, settings.share)
     labels, groups = _source_numbers(sources, space)
     if lost := np.flatnonzero(np.bincount(labels[labels != UNLABELLED], minlength=len(space.seen)) == 0).tolist():
         raise InputError(f"No picture of the class(es) {listing(space.seen[number] for number in lost)} can be read.")
-    features = rows_of(sources[0])
+    features, cache_dir = rows_of(sources[0]), settings.cache_dir
     if len(sources) > 1:
         cache_dir.mkdir(parents=True, exist_ok=True)
         chunks = (rows.numpy() for source in sources for rows in rows_of(source).split())
@@ -123,7 +127,7 @@ def load_for_prediction(
         skipped = unreadable_pictures(target.files)
         (target,) = without_skipped([target], skipped)
     elif target.features is None:
-        (target,), skipped = with_features([target], encoder_like(spec, settings))
+        (target,), skipped = with_features([target], encoder_like(spec, settings), settings.share)
     else:
         check_widths([target], spec.width, "the model was trained on")
         if spec.codebook is not None or (target.codebook and spec.weights):

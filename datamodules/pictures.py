@@ -4,7 +4,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -34,6 +36,11 @@ class PictureRows:
     def __len__(self) -> int:
         return len(self.files)
 
+    def part(self, rows: slice) -> "PictureRows":
+        part = copy(self)
+        part.files = self.files[rows]
+        return part
+
     def to(self, device: torch.device) -> "PictureRows":
         return self
 
@@ -58,18 +65,16 @@ class TrainingPictures:
     def weights(self) -> dict[str, Tensor]:
         return self.backbone.state()
 
-    def source_pixels(self, batches: Tensor, seed: int) -> Iterator[Tensor]:
-        return self.pixels(([self.source[row] for row in rows] for rows in batches.tolist()), [seed])
+    def source_pixels(self, batches: Tensor, seed: int, first: int) -> Iterator[Tensor]:
+        return self.pixels(([self.source[row] for row in rows] for rows in batches.tolist()), [seed], first)
 
-    def pixels(self, batches: Iterable[list[Path]], seed: list[int]) -> Iterator[Tensor]:
+    def pixels(self, batches: Iterable[list[Path]], seed: list[int], first: int) -> Iterator[Tensor]:
         reader, random = PixelReader(self.backbone.preprocessing), np.random.default_rng(seed)
         decoder = self.device if self.device is not None and self.device.type == "cuda" else None
 
-        def read(files: list[Path]) -> Tensor:
-            return reader.training_batch(files, random.random((len(files), 3)).tolist(), pool, decoder)
-
+        jobs = islice(((files, random.random((len(files), 3)).tolist()) for files in batches), first, None)
         with _readers() as pool:
-            yield from _ahead(read, batches)
+            yield from _ahead(lambda job: reader.training_batch(*job, pool, decoder), jobs)
 
 
 class PictureLoader:
@@ -83,10 +88,10 @@ class PictureLoader:
 
     def __iter__(self) -> Iterator[PairedBatch]:
         loader, source, target = self.loader, self.pictures.source, self.pictures.target
-        steps = list(loader.steps())
+        steps, first = list(loader.steps()), loader.done()
         files = ([source[i] for i in rows.tolist()] + [target[i] for i in others.tolist()] for rows, others in steps)
-        batches = self.pictures.pixels(files, [loader.seed, loader.epoch(), loader.rank])
-        for pixels, (rows, others) in zip(batches, steps, strict=True):
+        batches = self.pictures.pixels(files, [loader.seed, loader.epoch(), loader.rank], first)
+        for pixels, (rows, others) in zip(batches, steps[first:], strict=True):
             yield PairedBatch(pixels[: len(rows)], loader.data.source_labels[rows], rows, pixels[len(rows) :], others)
 
 

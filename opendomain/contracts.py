@@ -129,10 +129,18 @@ class Learner(Protocol):
     pairs: Tensor | None
 
 
+class Drafts(Protocol):
+    """Keeps the progress of a stage's parts until the stage has ended."""
+
+    def load(self, part: str) -> dict[str, Any] | None: ...
+
+    def save(self, part: str, state: dict[str, Any]) -> None: ...
+
+
 class Store(Protocol):
     """Keeps the results of a method's first stages between runs."""
 
-    def fetch(self, stage: str, inputs: object, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+    def fetch(self, stage: str, inputs: object, compute: Callable[[Drafts], dict[str, Tensor]]) -> dict[str, Tensor]:
         """The stored result for `inputs`, a plain value that holds all that it depends on; or else `compute`'s."""
 
 
@@ -142,8 +150,8 @@ class Pictures(Protocol):
     def weights(self) -> dict[str, Tensor]:
         """The backbone's pretrained state, without its head."""
 
-    def source_pixels(self, batches: Tensor, seed: int) -> Iterator[Tensor]:
-        """Randomly cropped and flipped pictures, for each row of source indices."""
+    def source_pixels(self, batches: Tensor, seed: int, first: int) -> Iterator[Tensor]:
+        """Randomly cropped and flipped pictures, for each row of source indices from the `first` on."""
 
 
 class Vocabulary(NamedTuple):
@@ -183,6 +191,9 @@ class Served(Protocol):
     feature_spec: FeatureSpec
     target_classes: tuple[str, ...]
     training_set: TrainingSet | None
+
+    @property
+    def target_size(self) -> int: ...
 
     @property
     def store(self) -> Store: ...

@@ -1,5 +1,6 @@
 """Paths as users give them, and writing files that other runs may be reading or writing too."""
 
+import io
 import os
 import uuid
 from collections.abc import Iterator
@@ -8,10 +9,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from opendomain.messages import note
+from opendomain.messages import InputError, note
 
 #: The names of files that are still being written, or never were finished.
 PARTIAL = ".*.partial"
+
+_PATIENCE = 3.0  # seconds for the last holder of a folder to let go
 
 
 def optional_path(given: str | Path | None) -> Path | None:
@@ -38,6 +41,15 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8", errors="replace")
 
 
+def save_whole(state: object, path: Path) -> None:
+    """`torch.save`, which on its own would hide a full disk behind an error about zip files."""
+    import torch
+
+    torch.save(state, content := io.BytesIO())
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.getbuffer())
+
+
 @contextmanager
 def in_turn(path: Path, work: str) -> Iterator[None]:
     """Hold a lock file, and say so if that means waiting for another run's `work`."""
@@ -52,3 +64,13 @@ def in_turn(path: Path, work: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+@contextmanager
+def locked(folder: Path, file: Path) -> Iterator[None]:
+    try:
+        lock = FileLock(folder / file).acquire(timeout=_PATIENCE)
+    except Timeout:
+        raise InputError(f"Another process is working in {folder}. Wait for it, or choose another --out.") from None
+    with lock:
+        yield

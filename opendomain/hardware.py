@@ -45,3 +45,15 @@ def reuse_freed_memory() -> None:
 def square_root_(values: torch.Tensor) -> torch.Tensor:
     """In place. `sqrt_` goes through MKL, which on AMD processors is several times slower than these two."""
     return values.rsqrt_().reciprocal_()
+
+
+def random_state(device: torch.device) -> list[torch.Tensor]:
+    """Of the CPU's generator, and of the device's."""
+    own = [] if device.type == "cpu" else [torch.get_device_module(device).get_rng_state(device)]
+    return [torch.get_rng_state(), *own]
+
+
+def restore_random_state(state: list[torch.Tensor], device: torch.device) -> None:
+    torch.set_rng_state(state[0].cpu())
+    if device.type != "cpu" and state[1:]:
+        torch.get_device_module(device).set_rng_state(state[1].cpu(), device)

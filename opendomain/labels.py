@@ -8,8 +8,6 @@ from functools import cache
 
 from torch import Tensor
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
-
 _ALIASES = {"panda": "giantpanda"}  # DomainNet's name, and AwA2's
 _WORDNET_SUFFIX = re.compile(r"(?<=.)[-_ ]n\d{8}$")
 _WNID = re.compile(r"(?:^|[-_ ])(n\d{8})$", re.IGNORECASE)
@@ -39,16 +37,6 @@ def distinct_classes(names: Iterable[str]) -> tuple[str, ...]:
 
 def class_numbers(names: Iterable[str]) -> dict[str, int]:
     return {class_key(name): number for number, name in enumerate(names)}
-
-
-def name_cell(name: str) -> str:
-    """A name as a CSV cell that a spreadsheet takes for text."""
-    return f"'{name}" if name.startswith(FORMULA_STARTS) else name
-
-
-def name_in(cell: str) -> str:
-    """The name that `name_cell` wrote."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(FORMULA_STARTS) else cell
 
 
 def wnid_in(name: str) -> str | None:

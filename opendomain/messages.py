@@ -7,13 +7,22 @@ from difflib import get_close_matches
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+_quiet = False
+
 
 class InputError(Exception):
     """A fault that the user can mend. The command line shows the message alone, with no traceback."""
 
 
+def keep_quiet(quiet: bool) -> None:
+    """Of a run's processes, only the first shows notes and progress."""
+    global _quiet
+    _quiet = quiet
+
+
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if not _quiet:
+        print(message, file=sys.stderr, flush=True)
 
 
 def listing(items: Iterable[object], most: int = 8) -> str:
@@ -35,6 +44,6 @@ def progress_bar() -> Progress:
         BarColumn(),
         MofNCompleteColumn(),
         TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True),
+        console=Console(stderr=True, quiet=_quiet),
         refresh_per_second=2,
     )

@@ -50,6 +50,9 @@ class StoredRows:
     def select(self, rows: Sequence[int] | np.ndarray, digest: str = "") -> "StoredRows":
         return StoredRows(self.matrix, self.order[np.asarray(rows, np.int64)], digest)
 
+    def part(self, rows: slice) -> "StoredRows":
+        return StoredRows(self.matrix, self.order[rows])
+
     def resident(self) -> "Features":
         """A tensor, unless that would be too large."""
         return self[:] if 4 * len(self) * self.shape[1] <= RESIDENT_BYTES else self

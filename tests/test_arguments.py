@@ -86,7 +86,7 @@ def test_paths_that_look_like_other_things_stay_paths(cli, tmp_path):
         (["--model.batch_size=4", "--data.batch_size=8"], "Give one of them"),
         (["--trainer.precision=64-true"], "precision"),
         (["--trainer.accelerator=abacus"], "abacus"),
-        (["--trainer.devices=2", "--trainer.accelerator=cpu"], "one device"),
+        (["--trainer.devices=2", "--trainer.accelerator=cpu", "--trainer.strategy=ddp_spawn"], "strategy `ddp`"),
         (["--trainer.logger=false", "--wandb.project=x"], "no effect"),
         (["--out", "two", "words"], "`words` belongs to no option"),
     ],

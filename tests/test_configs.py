@@ -15,7 +15,7 @@ from tests.videos import write_video_benchmarks
 from tests.wordnet import SYNSETS
 
 SHIPPED = Path(str(files("opendomain.experiments")))
-CONFIGS = sorted(file.relative_to(SHIPPED).as_posix() for file in SHIPPED.rglob("*.yaml"))
+CONFIGS = sorted(file.relative_to(SHIPPED).as_posix() for file in SHIPPED.rglob("*.yaml") if "sweeps" not in file.parts)
 WEBVISION = ("n01440764", "n01443537", "n02119022", "n02432291", "n00483313")
 
 

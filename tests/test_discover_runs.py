@@ -79,7 +79,7 @@ def test_the_function_does_what_the_command_does(found, shapes, sites, siglip):
 def test_another_backbone_groups_and_the_namer_sees_few_pictures(cli, shapes, backbone, siglip, monkeypatch):
     monkeypatch.setattr("opendomain.discovery.naming._PICTURES_A_GROUP", 3)
     asked, encode = [], ImageEncoder.encode
-    monkeypatch.setattr(ImageEncoder, "encode", lambda self, files: asked.append(len(files)) or encode(self, files))
+    monkeypatch.setattr(ImageEncoder, "encode", lambda *given: asked.append(len(given[1])) or encode(*given))
     Path("words.txt").write_text("stoat\nweasel\nStoat\nred disc\n")
     options = ("--backbone", backbone, "--namer", siglip, "--vocabulary=words.txt", "--num_novel=2", "--out=run")
     cli("discover", shapes / "source", shapes / "target", *options, "--attributes", shapes / "attributes.csv")

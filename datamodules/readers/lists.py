@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from opendomain.csv_files import name_in
 from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.readers.tables import (
     LABEL_HEADINGS,
@@ -15,7 +16,7 @@ from opendomain.datamodules.readers.tables import (
     split_rows,
 )
 from opendomain.datamodules.readers.trees import is_sample
-from opendomain.labels import class_key, name_in
+from opendomain.labels import class_key
 from opendomain.messages import InputError, note
 
 _PROBES = 50

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pkgutil import resolve_name
 
 from opendomain import __version__
+from opendomain.interrupts import Stopped
 from opendomain.messages import InputError, note, suggestion
 
 #: Each one's purpose, and its function in this package, which takes the command and its options.
@@ -17,6 +18,7 @@ COMMANDS = {
     "test": ("score a checkpoint on a labelled target, logged as test/", "configured:command"),
     "predict": ("label new pictures from a checkpoint alone", "configured:command"),
     "prepare": ("fetch weights and fill the feature cache, so that fit needs no network", "configured:command"),
+    "sweep": ("run a W&B sweep file's trials, here or on Slurm, and rank them", "sweep:command"),
     "demo": ("discover on a small set of synthetic pictures, which it draws itself", "configured:command"),
 }
 _USAGE = """\
@@ -51,11 +53,13 @@ def main(args: Sequence[str] | None = None) -> int:
             )
         resolve_name(f"{__name__}.{COMMANDS[command][1]}")(command, options)
     except InputError as error:
-        note(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
         return 2
     except OSError as error:  # a full disk, a read-only folder
-        note(f"error: {error}")
+        print(f"error: {error}", file=sys.stderr)
         return 1
+    except Stopped as stop:
+        return 128 + stop.number
     except KeyboardInterrupt:
         note("Interrupted.")
         return 130

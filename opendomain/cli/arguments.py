@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from opendomain.messages import InputError, suggestion
+from opendomain.settings import flat
 
 Config = dict[str, Any]
 
@@ -46,6 +47,14 @@ class Arguments:
         return [name for name, _ in self.flags if name in names]
 
     @property
+    def command_line(self) -> list[str]:
+        """The merged config, written out, and then the flags."""
+        flags = [name if value is None else f"{name}={value}" for name, value in self.flags]
+        return (
+            flags if self.ask_for_help else [f"--config={yaml.safe_dump(self.config, default_flow_style=True)}", *flags]
+        )
+
+    @property
     def ask_for_help(self) -> bool:
         return any(name in ("-h", "--help") or name.endswith(".help") for name, _ in self.flags)
 
@@ -54,7 +63,16 @@ def read_arguments(command: str, options: list[str]) -> Arguments:
     """Files are merged in order, and flags win over every file wherever they stand."""
     arguments = Arguments({}, [])
     for name, value in _pairs(options):
-        if name not in ("-c", "--config"):
+        if (
+            name in ("--model", "--data", "--trainer")
+            and (value or "").startswith("{")
+            and "class_path" not in str(value)
+        ):
+            values = flat(_parsed(name, str(value)))  # a W&B sweep's nested parameters
+            arguments.flags += [
+                (f"{name}.{key}", _PYTHON_SPELLING.get(str(item), str(item))) for key, item in values.items()
+            ]
+        elif name not in ("-c", "--config"):
             arguments.flags.append((name, _PYTHON_SPELLING.get(value or "", value)))
         elif value is None:
             raise InputError(f"{name} needs a file.")
@@ -108,19 +126,30 @@ def _short(name: str) -> str:
     return name.replace(".init_args.", ".", 1)
 
 
-def _read_config(name: str) -> Config:
+def read_yaml(name: str, kind: str = "config") -> Config:
+    """A path that starts with `experiments/` may be the installed package's."""
     path, shipped = Path(name).expanduser(), Path(str(files("opendomain.experiments")))
     if not path.exists() and path.parts[:1] == ("experiments",):
         path = shipped.joinpath(*path.parts[1:])
     try:
-        config = yaml.load(path.read_bytes(), _Loader)
+        return _parsed(f"The {kind} {name}", path.read_bytes())
     except OSError as error:
         known = [f"experiments/{file.relative_to(shipped).as_posix()}" for file in shipped.rglob("*.yaml")]
-        raise InputError(f"The config {name} can't be read: {error.strerror}.{suggestion(name, known)}") from error
+        raise InputError(f"The {kind} {name} can't be read: {error.strerror}.{suggestion(name, known)}") from error
+
+
+def _parsed(title: str, text: str | bytes) -> Config:
+    try:
+        values = yaml.load(text, _Loader)
     except yaml.YAMLError as error:
-        raise InputError(f"The config {name} is not valid YAML: {' '.join(str(error).split())}") from error
-    if not isinstance(config, dict):
-        raise InputError(f"The config {name} should hold sections such as `model:` and `data:`.")
+        raise InputError(f"{title} is not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{title} should hold sections, each starting with its name and a colon.")
+    return values
+
+
+def _read_config(name: str) -> Config:
+    config = _parsed("--config", name) if name.startswith("{") else read_yaml(name)
     config = _nested(config)
     for section in _CLASS_SECTIONS:
         if config.get(section) is not None:

@@ -11,6 +11,5 @@ def command(name: str, options: list[str]) -> None:
     from opendomain.report.outcome import Outcome
     from opendomain.report.terminal import print_outcome
 
-    done = run(name, arguments)
-    if name != "prepare":
+    if (done := run(name, arguments)) is not None and done.trainer.is_global_zero:
         print_outcome(Outcome.load(done.folder), done.folder, done.tracking)

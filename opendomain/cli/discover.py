@@ -94,8 +94,9 @@ def discover(
     data = given | {"source": [os.fspath(path) for path in sources], "target": os.fspath(target)}
     config["model"] = {"class_path": "opendomain.methods.Discover", "init_args": model}
     config["data"] = {"class_path": "opendomain.datamodules.Folders", "init_args": data}
-    folder = run("fit", Arguments(config | {"wandb": {"mode": "disabled"}}, [])).folder
-    return Discovery(folder, Outcome.load(folder))
+    done = run("fit", Arguments(config | {"wandb": {"mode": "disabled"}}, []))
+    assert done is not None
+    return Discovery(done.folder, Outcome.load(done.folder))
 
 
 def command(name: str, options: list[str]) -> None:

@@ -7,11 +7,12 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
+from jsonargparse.typing import NonNegativeFloat
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.fabric.utilities.warnings import PossibleUserWarning
 from lightning.pytorch.callbacks import ProgressBar
@@ -21,29 +22,29 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from opendomain.cli.arguments import Arguments
 from opendomain.cli.parser import Parser
+from opendomain.cli.running import Run
 from opendomain.datamodules import DomainData
 from opendomain.files import optional_path
 from opendomain.hardware import default_device, fastest_precision
+from opendomain.interrupts import SECONDS_BETWEEN_SAVES, Stopped
 from opendomain.messages import InputError, note
 from opendomain.methods import Method
 from opendomain.methods.checkpoints import method_from, read_checkpoint
 from opendomain.methods.record import Record
 from opendomain.methods.solved import SolvedMethod
-from opendomain.report.outcome import Outcome
 from opendomain.runs import Results, Tracker
-from opendomain.runs.callbacks import LastCheckpoint, TrainingProgress
-from opendomain.runs.findings import task_facts
-from opendomain.runs.folder import CHECKPOINT, check_folder, claimed, new_folder
+from opendomain.runs.checkpointing import LastCheckpoint
+from opendomain.runs.folder import CHECKPOINT, new_folder
 from opendomain.runs.groups import Edits, read_edits
 from opendomain.runs.history import History
-from opendomain.runs.identity import identity_of
-from opendomain.runs.reporting import page_is_stale, write_report
+from opendomain.runs.progress import TrainingProgress
 
 _TRAINER_DEFAULTS = {"devices": 1, "num_sanity_val_steps": 0, "enable_model_summary": False}
 _DEFAULT_EPOCHS = 20
 
 
-def run(command: str, arguments: Arguments) -> "CLI":
+def run(command: str, arguments: Arguments) -> Run | None:
+    """None for `prepare`, which makes no run."""
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     with warnings.catch_warnings():
@@ -51,18 +52,17 @@ def run(command: str, arguments: Arguments) -> "CLI":
         warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=DeprecationWarning)
         warnings.filterwarnings("ignore", module=r"lightning\.|jsonargparse", category=FutureWarning)
         try:
-            return CLI(command, arguments)
+            return CLI(command, arguments).done
         except MisconfigurationException as error:
             raise InputError(str(error)) from error
         except SIGTERMException:  # Lightning would exit with status 0
-            raise SystemExit(128 + signal.SIGTERM) from None
+            raise Stopped(signal.SIGTERM) from None
 
 
 class CLI(LightningCLI):
     model: Method
     datamodule: DomainData
-    #: Where the run is in Weights & Biases.
-    tracking: str | None = None
+    done: Run | None = None
 
     def __init__(self, command: str, arguments: Arguments) -> None:
         self.command, self.arguments = command, arguments
@@ -90,6 +90,13 @@ class CLI(LightningCLI):
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run's folder; by default a new one under runs/.")
         parser.add_argument("--report", type=bool, default=True, help="Write report.html; `report` can do so later.")
+        parser.add_argument("--label_free", type=bool, default=False, help="Score the run without target labels too.")
+        parser.add_argument(
+            "--oracle", type=bool, default=False, help="Mark these settings as chosen with target labels."
+        )
+        parser.add_argument(
+            "--checkpoint_seconds", type=NonNegativeFloat, default=SECONDS_BETWEEN_SAVES, help="Between two saves."
+        )
         parser.add_lightning_class_args(Method, "model", subclass_mode=True, required=self.training)
         parser.add_lightning_class_args(DomainData, "data", subclass_mode=True)
         parser.add_class_arguments(Tracker, "wandb", skip={"save_dir"}, instantiate=False)
@@ -97,9 +104,7 @@ class CLI(LightningCLI):
         parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        flags = [name if value is None else f"{name}={value}" for name, value in self.arguments.flags]
-        config = [] if self.arguments.ask_for_help else [f"--config={yaml.safe_dump(self.arguments.config)}"]
-        self.config = parser.parse_args([*self.subcommands(), *config, *flags])
+        self.config = parser.parse_args([*self.subcommands(), *self.arguments.command_line])
         self.options = self.config[self.config.subcommand]
 
     def _parse_ckpt_path(self) -> None:
@@ -124,8 +129,9 @@ class CLI(LightningCLI):
             return
         label = f"{type(self.model).__name__}-{type(self.datamodule).__name__}".lower()
         label += "" if self.training else f"-{self.command}"
-        self.folder = optional_path(self.options.out) or new_folder(label)
-        self.results = Results(self.folder, self.options.report, self._edits_of_trained_run())
+        self.resolved = self._resolved_config()
+        self.folder = optional_path(self.options.out) or new_folder(label, self.resolved)
+        self.results = Results(self.folder, self.options.report, self._edits_of_trained_run(), self.options.label_free)
         with _as_input_error():
             self.trainer = self.instantiate_trainer(**self._run_plumbing())
 
@@ -158,44 +164,20 @@ class CLI(LightningCLI):
             self.model.import_extra_losses()
             self._check_resumed_checkpoint()
         if self.command == "prepare":
-            self.datamodule.serve(self.model, self.training, self.device)
+            self.datamodule.feature_settings = replace(self.datamodule.feature_settings, device=self.device)
+            self.datamodule.load(self.model.needs)
             print(f"Ready: the weights are fetched, and the features are cached in {self.datamodule.cache_dir}.")
             return
-        self.model.check_trainer(self.trainer)
-        config = self._resolved_config()
-        check_folder(self.folder, config)
-        data = self.datamodule.serve(self.model, self.training, self.trainer.strategy.root_device)
-        if self.command in ("validate", "test") and not data.target_classes:
-            raise InputError(f"`{self.command}` needs a target with labels. Use `predict` for one without.")
-        with claimed(self.folder, config, identity_of(data, self.options.ckpt_path)):
-            if Outcome.is_in(self.folder):
-                note(f"The run in {self.folder} has finished already.")
-                if self.options.report and page_is_stale(self.folder):
-                    write_report(self.folder)
-                return
-            status = 1
-            try:
-                if self.tracker is not None:
-                    self.tracker.log_task(type(self.model).__name__, task_facts(self.datamodule, data), config)
-                self._pass_over_data()
-                status = 0
-            finally:
-                self.tracking = self.tracker.finish(status) if self.tracker else None
+        self.model.oracle |= self.options.oracle
+        parts = self.trainer, self.model, self.datamodule, self.tracker, self.folder, self.resolved
+        self.done = Run(self.command, *parts, [self.command, *self.arguments.command_line])
+        self.done.carry_out()
 
     def _edits_of_trained_run(self) -> Edits:
         """The names that the user has given in the checkpoint's own run folder."""
         if self.training or (file := Path(self.options.ckpt_path).absolute()).parent.name != CHECKPOINT.parent.name:
             return {}
         return read_edits(file.parents[1], list(self.model.prediction_names))
-
-    def _pass_over_data(self) -> None:
-        if self.command == "predict":
-            self.trainer.predict(self.model, self.datamodule, return_predictions=False)
-            return
-        if self.command == "fit":
-            self.trainer.fit(self.model, self.datamodule, ckpt_path=self.options.ckpt_path, weights_only=True)
-        evaluate = self.trainer.validate if self.command == "validate" else self.trainer.test
-        evaluate(self.model, self.datamodule, verbose=False)
 
     def _resolved_config(self) -> dict[str, Any]:
         """Without `out`, so that the file can be run again as it is."""

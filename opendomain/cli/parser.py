@@ -20,7 +20,18 @@ _NOISE = re.compile(
 _TYPE = re.compile(r"<class '(?:\w+\.)*(\w+)'>")
 _UNKNOWN_KEY = re.compile(r"(?:[Oo]ption|[Kk]ey) '([\w.+-]+)'|unrecognized arguments: --([\w.+-]+)")
 _UNKNOWN_CLASS = re.compile(r"Expected a dot import path string: (\w+)")
-_TOP_LEVEL = ("model", "data", "trainer", "wandb", "out", "ckpt_path", "seed_everything", "config")
+_TOP_LEVEL = (
+    "model",
+    "data",
+    "trainer",
+    "wandb",
+    "out",
+    "ckpt_path",
+    "seed_everything",
+    "config",
+    "report",
+    "label_free",
+)
 
 
 class Parser(LightningArgumentParser):

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, one_hot
 
 from opendomain.clustering import Tree, class_means, kmeans
 from opendomain.discovery.scene import Scene
@@ -14,7 +14,16 @@ _LEAST_SHARE, _MOST_ODDS = 0.23, 5.0  # of a usual group's evidence, to which no
 _RARE = ((1, 0.3, 1.3), (2, 0.3, 0.9), (3, 0.12, 0.0))
 
 
-def group_centres(scene: Scene, odds: Tensor, count: int | None) -> Tensor:
+def grouped(scene: Scene, classes: Tensor, odds: Tensor, count: int | None) -> Tensor:
+    """Each point's shares of the seen `classes`, and then of the novel groups, largest first."""
+    if not len(centres := _centres(scene, odds, count)):
+        return classes
+    groups, novelty = one_hot((scene.smoothed @ centres.T).argmax(1), len(centres)), odds.sigmoid()[:, None]
+    largest = (groups * (novelty > 0.5))[scene.point_of].sum(0).argsort(descending=True, stable=True)
+    return torch.cat([(1 - novelty) * classes, novelty * groups[:, largest]], 1)
+
+
+def _centres(scene: Scene, odds: Tensor, count: int | None) -> Tensor:
     """Unit vectors among the smoothed points. `odds` are each point's log-odds of being novel."""
     novel = odds.topk(min(max(int((odds > 0).sum()), count or 0), len(odds))).indices
     if count == 0 or not len(novel):

@@ -11,7 +11,9 @@ from opendomain.contracts import TrainingSet
 from opendomain.discovery.sampling import distinct, source_rows, target_rows
 from opendomain.graph.neighbours import NeighbourGraph, neighbour_graph
 from opendomain.nn.scaling import DomainScaler
+from opendomain.rows import Features
 from opendomain.separation.ridge import solve_ridge
+from opendomain.separation.sorter import Sorter
 from opendomain.separation.space import SharedSpace, space_of
 
 _NEIGHBOURS, _MUTUAL = 6, 0.7
@@ -50,6 +52,11 @@ class Scene:
     belonging: Tensor
     smoothed: Tensor
     tree: Tree
+
+    def sorter(self, scaler: DomainScaler, target: Features, shares: Tensor) -> Sorter:
+        """The sampled rows of the training set's target vote with their points' shares."""
+        references = normalize(scaler(target[self.rows], in_target=True) @ self.space.projection)
+        return Sorter().keep(references, shares[self.point_of], _NEIGHBOURS, references[:0], self.space.projection)
 
     def cut(self, distance: float) -> Tensor:
         return self.tree.cut(distance * self.grain)

@@ -62,18 +62,23 @@ class FeatureCache:
     def __init__(self, cache_dir: Path, identity: object) -> None:
         self.folder = cache_dir / "features" / digest_of(identity)[:32]
 
-    def fetch(self, keys: Iterable[str], encode: Encode) -> KeyedRows[str]:
-        """A row for each key. `encode` gets the keys that aren't cached, and may leave out those that it can't do."""
+    def fetch(self, keys: Iterable[str], encode: Encode, share: tuple[int, int] = (0, 1)) -> KeyedRows[str]:
+        """A row for each key. `encode` gets the keys that aren't cached, and may leave out those that it can't do.
+
+        With `share`, a rank and the number of ranks, each rank starts on a part of its own and then looks at the rest.
+        """
         wanted = set(keys)
         rows = self._read(wanted)
         if len(rows) == len(wanted):
             return rows
-        # Runs on the same data take turns, so the second finds the work done. Runs on other data don't wait.
-        with in_turn(self.folder / f"{digest_of(sorted(wanted))[:32]}.lock", "extracting the same features"):
-            missing = wanted - rows.keys()
-            gained = len(meanwhile := self._read(missing))
-            if missing := missing - meanwhile.keys():
-                gained += self._fill(encode(sorted(missing)))
+        (rank, ranks), ordered, gained = share, sorted(wanted), 0
+        for part in (ordered[(rank + turn) % ranks :: ranks] for turn in range(ranks)):
+            # Runs on the same data take turns, so the second finds the work done. Runs on other data don't wait.
+            with in_turn(self.folder / f"{digest_of(part)[:32]}.lock", "extracting the same features"):
+                missing = set(part) - rows.keys()
+                gained += len(meanwhile := self._read(missing))
+                if missing := missing - meanwhile.keys():
+                    gained += self._fill(encode(sorted(missing)))
         return self._read(wanted) if gained else rows
 
     def _read(self, wanted: set[str]) -> KeyedRows[str]:

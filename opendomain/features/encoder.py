@@ -62,13 +62,15 @@ class Encoder:
     def spec(self, width: int) -> FeatureSpec:
         return replace(self.describe(width), frames=asdict(self.frames))
 
-    def encode(self, files: Sequence[Path]) -> tuple[KeyedRows[Path], dict[Path, str]]:
+    def encode(self, files: Sequence[Path], share: tuple[int, int] = (0, 1)) -> tuple[KeyedRows[Path], dict[Path, str]]:
         """The features of each readable picture, video or folder of frames, and the cause for each unreadable one."""
         keys = self.keys(files)
         file_of = {key: file for file, key in keys.items() if isinstance(key, str)}
         causes: dict[str, str] = {}
         cache = FeatureCache(self.cache_dir, self.identity())
-        rows = cache.fetch(file_of, lambda missing: self._extract({key: file_of[key] for key in missing}, causes))
+        rows = cache.fetch(
+            file_of, lambda missing: self._extract({key: file_of[key] for key in missing}, causes), share
+        )
         row_of, unreadable = {}, {}
         for file, key in keys.items():
             if isinstance(key, OSError):

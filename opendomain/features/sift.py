@@ -64,7 +64,7 @@ class SiftEncoder(Encoder):
         file_of = {key: file for file, key in self.keys(self._basis).items() if isinstance(key, str)}
         sample = {key: file_of[key] for key in sorted(file_of)[:_SAMPLE_PICTURES]}  # hashes are in no order of ours
         inputs = [list(sample), self.words, _SIDE, DECODER_VERSION]
-        return StageStore(self.cache_dir).fetch("SIFT codebook", inputs, lambda: self._learn(sample))["words"]
+        return StageStore(self.cache_dir).fetch("SIFT codebook", inputs, lambda _: self._learn(sample))["words"]
 
     def identity(self) -> object:
         return ["sift", codebook_digest(self.codebook.numpy()), _SIDE, DECODER_VERSION]

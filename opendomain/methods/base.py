@@ -6,13 +6,15 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import torch
 from lightning import LightningModule, Trainer
+from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor, nn
 
 from opendomain.contracts import FeatureSpec, Needs, Prediction, Served, TargetBatch, TrainingSet
+from opendomain.distributed import gathered, joined, processes
 from opendomain.hardware import reuse_freed_memory
 from opendomain.labels import LabelSpace
 from opendomain.losses.extra import ExtraLoss, StepOutputs, build_extra_loss
-from opendomain.messages import InputError
+from opendomain.messages import InputError, keep_quiet
 from opendomain.methods.record import Record, fingerprint
 from opendomain.metrics.events import EventScoreboard
 from opendomain.metrics.scoreboard import LABELLED_METRICS, Answer, Scoreboard
@@ -36,6 +38,7 @@ class Method(LightningModule):
         self.extra_terms = nn.ModuleList()
         self._pending_terms = list(extra_losses or ())
         self._training_data = ""
+        self._answers: list[tuple[Prediction, TargetBatch]] = []
         self._epoch_losses: dict[tuple[str, ...], list[Tensor]] = {}
 
     def build(self, space: LabelSpace, width: int) -> None:
@@ -110,13 +113,14 @@ class Method(LightningModule):
     def on_train_epoch_end(self) -> None:
         """Losses are logged once an epoch, as means, which keeps `self.log` out of the step."""
         for names, steps in self._epoch_losses.items():
-            means = torch.stack(steps).mean(0)
+            means = gathered(torch.stack(steps)).mean(0)
             self.log_dict({**dict(zip(names, means, strict=True)), "loss/total": means.sum()})
         self._epoch_losses.clear()
 
     @property
     def can_fuse_steps(self) -> bool:
-        return not self.trainer.gradient_clip_val  # Lightning can't clip the gradients of a fused step
+        """Lightning can't clip a fused step, and fused SGD leaves its momentum unset if float16 overflows at first."""
+        return not self.trainer.gradient_clip_val and self.trainer.precision != "16-mixed"
 
     def adam(self, lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
         return torch.optim.Adam(self.parameters(), lr=lr, weight_decay=weight_decay, fused=self.can_fuse_steps)
@@ -129,14 +133,17 @@ class Method(LightningModule):
                 require(value in choices, f"{name} must be one of {', '.join(map(str, choices))}, not {value}.")
 
     def check_trainer(self, trainer: Trainer) -> None:
-        if trainer.world_size > 1:
-            raise InputError("opendomain runs on one device. Set the trainer's `devices` to 1.")
+        strategy, launcher = trainer.strategy, trainer.strategy.launcher
+        spawns = launcher is not None and hasattr(launcher, "get_extra_results")
+        if spawns or (trainer.world_size > 1 and type(strategy) is not DDPStrategy):
+            raise InputError("On several devices, opendomain runs with the strategy `ddp`, and with no other.")
         if trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
             raise InputError(f"The precision {trainer.precision} isn't supported: use 32-true, bf16-mixed or 16-mixed.")
 
     def setup(self, stage: str) -> None:
         self.check_trainer(self.trainer)
         reuse_freed_memory()
+        keep_quiet(not self.trainer.is_global_zero)
         if stage != "fit":
             return
         self.import_extra_losses()
@@ -152,7 +159,23 @@ class Method(LightningModule):
             self.build(data.label_space, data.feature_spec.width)
             self.initialise(data.training_set)
             self._training_data = training_data
+            self._agree_with_first_rank()
+        # Every rank keeps its buffers the same by itself, and DDP would send them all again at each step.
+        self._ddp_params_and_buffers_to_ignore = [name for name, _ in self.named_buffers()]
         self.train()
+
+    def _agree_with_first_rank(self) -> None:
+        """Each rank has initialised itself, but rounding may differ between machines, and with it a label or a pair."""
+        if self.trainer.world_size > 1:
+            if len({self.trainer.strategy.broadcast(self._training_data, rank) for rank in range(processes())}) > 1:
+                raise InputError("The ranks have different data. They need the same files and one feature cache.")
+            state, self.pairs = self.trainer.strategy.broadcast((self.state_dict(), self.pairs))
+            self.load_state_dict(state)
+
+    def restore(self, checkpoint: dict[str, Any]) -> None:
+        """Become the trained method that a checkpoint holds."""
+        self.on_load_checkpoint(checkpoint)
+        self.load_state_dict(checkpoint["state_dict"])
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.feature_spec is not None
@@ -182,10 +205,10 @@ class Method(LightningModule):
             return self(batch.features)
 
     def validation_step(self, batch: TargetBatch, batch_idx: int) -> Any:
-        return self._evaluate(batch, batch_idx, "val")
+        return self._evaluate(batch, batch_idx)
 
     def test_step(self, batch: TargetBatch, batch_idx: int) -> Any:
-        return self._evaluate(batch, batch_idx, "test")
+        return self._evaluate(batch, batch_idx)
 
     def on_validation_epoch_end(self) -> None:
         self._log_scores("val")
@@ -205,22 +228,29 @@ class Method(LightningModule):
             )
         return data.serve(self, training)
 
-    def _evaluate(self, batch: TargetBatch, batch_idx: int, stage: str) -> Prediction:
-        if batch_idx == 0:
-            classes = self.served(training=self.trainer.state.fn == "fit").target_classes
-            self._scores = self.scoreboard(classes).to(self.device) if classes else None
+    def _evaluate(self, batch: TargetBatch, batch_idx: int) -> Prediction:
         prediction = self.predict_step(batch)
-        if self._scores is not None:
-            self._scores.update(prediction, batch.labels)
-        if not self.needs.events:
-            novel = 100 * (prediction.label >= len(self.space.seen)).float().mean()
-            self.log(f"{stage}/called_novel", novel, batch_size=len(batch.features))
+        if batch_idx == 0:
+            self._answers.clear()
+        self._answers.append((prediction._replace(attributes=None, evidence=None), batch._replace(features=None)))  # type: ignore[arg-type]
         return prediction
 
     def _log_scores(self, stage: str) -> None:
-        if self._scores is not None:
-            self.log_dict({f"{stage}/{name}": value for name, value in self._scores.compute().items()})
-        self._scores = None
+        """Every rank scores all the answers."""
+        data = self.served(training=self.trainer.state.fn == "fit")
+        answers, batches = zip(*self._answers, strict=True)
+        prediction, labels = joined(answers, data.target_size), joined(batches, data.target_size).labels
+        scores = (
+            {}
+            if self.needs.events
+            else {"called_novel": 100 * (prediction.label >= len(self.space.seen)).float().mean()}
+        )
+        if data.target_classes:
+            scoreboard = self.scoreboard(data.target_classes)
+            scoreboard.update(prediction, labels)
+            scores |= scoreboard.compute()
+        self.log_dict({f"{stage}/{name}": value for name, value in scores.items()})
+        self._answers.clear()
 
 
 def require(condition: bool, message: str) -> None:

@@ -37,8 +37,7 @@ def method_from(checkpoint: dict[str, Any]) -> Method:
     if not (isinstance(kind, type) and issubclass(kind, Method)):
         raise InputError(f"The checkpoint's class {class_path} is not an opendomain method.")
     method = kind(**checkpoint.get("hyper_parameters", {}))
-    method.on_load_checkpoint(checkpoint)
-    method.load_state_dict(checkpoint["state_dict"])
+    method.restore(checkpoint)
     return method
 
 

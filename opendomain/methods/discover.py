@@ -7,12 +7,12 @@ novel ones are grouped and named. The checkpoint keeps the labelled points, whic
 
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize, one_hot
+from torch.nn.functional import normalize
 
 from opendomain.contracts import Namer, Needs, Prediction, TrainingSet
 from opendomain.discovery import naming
 from opendomain.discovery.cues import class_shares
-from opendomain.discovery.groups import group_centres
+from opendomain.discovery.groups import grouped
 from opendomain.discovery.scene import Scene, scene_of
 from opendomain.discovery.verdict import novelty_odds
 from opendomain.labels import LabelSpace
@@ -25,8 +25,6 @@ from opendomain.nn.fitted import Fitted
 from opendomain.nn.scaling import DomainScaler
 from opendomain.separation.imputation import impute_attributes
 from opendomain.separation.sorter import Sorter, decide
-
-_VOTERS = 6
 
 
 class Discover(SolvedMethod):
@@ -53,12 +51,11 @@ class Discover(SolvedMethod):
 
         shares = self._by_text(scene, odds, shared) if shared and space.novel else None
         if shares is None:
-            shares = self._by_group(scene, classes, odds)
+            shares = grouped(scene, classes, odds, space.num_novel)
             shares = self._named(scene, shares, namer) if shares.shape[1] > seen or space.novel else shares
         if space.seen_attributes is not None:
             self.described.attributes = torch.cat([space.seen_attributes, self._imputed(scene, shares)])
-        references = normalize(self.scaler(data.target[scene.rows], in_target=True) @ scene.space.projection)
-        self.sorter.keep(references, shares[scene.point_of], _VOTERS, references[:0], scene.space.projection)
+        self.sorter = scene.sorter(self.scaler, data.target, shares)
 
     def forward(self, features: Tensor) -> Prediction:
         with torch.autocast(features.device.type, enabled=False):
@@ -75,14 +72,6 @@ class Discover(SolvedMethod):
         if shares is None:
             note("The image-text model makes little of novel_names, so whole groups are named. Check those names.")
         return shares
-
-    def _by_group(self, scene: Scene, classes: Tensor, odds: Tensor) -> Tensor:
-        centres = group_centres(scene, odds, self.space.num_novel)
-        if not len(centres):
-            return classes
-        groups, novelty = one_hot((scene.smoothed @ centres.T).argmax(1), len(centres)), odds.sigmoid()[:, None]
-        largest = (groups * (novelty > 0.5))[scene.point_of].sum(0).argsort(descending=True, stable=True)
-        return torch.cat([(1 - novelty) * classes, novelty * groups[:, largest]], 1)
 
     def _named(self, scene: Scene, shares: Tensor, namer: Namer | None) -> Tensor:
         """Give the groups the novel classes' names, or else keep suggestions for them."""

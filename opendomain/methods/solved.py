@@ -9,6 +9,20 @@ from opendomain.methods.base import Method
 from opendomain.methods.stages import seeded
 
 
+class _Idle(torch.nn.Module):
+    """DDP refuses a model without a parameter. This one is no part of any checkpoint."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nothing = torch.nn.Parameter(torch.zeros(1))
+
+    def _save_to_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+
 class SolvedMethod(Method):
     """All of its learning is in `solve`, on the CPU and in full precision. A Trainer's schedule has no effect.
 
@@ -19,6 +33,7 @@ class SolvedMethod(Method):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.automatic_optimization = False
+        self.idle = _Idle()
         self.rounds: list[dict[str, float]] = []
 
     def solve(self, data: TrainingSet) -> None:

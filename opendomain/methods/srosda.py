@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from opendomain.contracts import Needs, PairedBatch, Prediction, TrainingSet
+from opendomain.distributed import gathered
 from opendomain.labels import LabelSpace
 from opendomain.losses import (
     attribute_loss,
@@ -154,7 +155,7 @@ class SROSDA(Method):
         predicted = self.network.batch_attributes(embeddings, sizes)
         kinds = [] if predicted is None else [predicted, self.pseudo.attributes[labels]]
         heads = self.network.heads(embeddings, kinds, first_target=sizes[0])
-        self.prototypes.add(embeddings[sizes[0] :], pseudo)
+        self.prototypes.add(gathered(embeddings[sizes[0] :].detach()), gathered(pseudo))
 
         on_source, on_target = heads.classes.split(sizes, dim=1)
         source_loss = soft_cross_entropy(on_source, one_hot(batch.source_labels, seen + 1)).mean(1).sum()

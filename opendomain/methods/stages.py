@@ -1,6 +1,6 @@
 """What UODTN learns before joint training: a source classifier, and a GCN that spreads it over the graph."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from opendomain.contracts import Drafts
 from opendomain.graph.gcn import GCN
+from opendomain.hardware import random_state, restore_random_state
+from opendomain.interrupts import Saves
 from opendomain.losses import row_distance
-from opendomain.messages import progress_bar
+from opendomain.messages import note, progress_bar
 from opendomain.nn.recogniser import classify
 
 #: Raise this when a stage computes something else from the same inputs: it is part of the stored results' key.
@@ -43,9 +46,10 @@ def train_source_rows(
     rows: Tensor,
     fixed: Tensor,
     batches: Sequence[Tensor] | Tensor,
-    embed: Iterable[Tensor],
+    embed: Callable[[int], Iterator[Tensor]],
     schedule: torch.optim.lr_scheduler.LambdaLR,
     autocast: Callable[[], Any],
+    drafts: tuple[Drafts, str],
 ) -> None:
     """Train the rows that aren't `fixed`, and whatever else the schedule's optimiser holds.
 
@@ -53,22 +57,32 @@ def train_source_rows(
         rows: A parameter with a row for each seen class.
         fixed: Marks the rows that come from a pretrained head. They keep the others in that head's space.
         batches: Each step's labels.
-        embed: Gives each step's embeddings when it is asked.
+        embed: From a first step, gives each step's embeddings when it is asked.
         schedule: From `nesterov`.
         autocast: Enters the precision to work in.
+        drafts: Where to save the progress, and under which name.
     """
-    start, embeddings = rows.detach()[fixed], iter(embed)
+    start, embeddings = rows.detach()[fixed], None
 
     def loss(step: int) -> Tensor:
+        nonlocal embeddings
+        embeddings = embeddings or embed(step)
         with autocast():
             return cross_entropy(classify(next(embeddings), rows), batches[step].to(rows.device))
 
-    for _ in _descend("Source classifier", loss, schedule, len(batches)):
+    for _ in _descend("Source classifier", loss, schedule, len(batches), *drafts):
         rows.data[fixed] = start
 
 
 def train_gcn(
-    gcn: GCN, nodes: Tensor, rows: Tensor, steps: int, lr: float, anneal: bool, autocast: Callable[[], Any]
+    gcn: GCN,
+    nodes: Tensor,
+    rows: Tensor,
+    steps: int,
+    lr: float,
+    anneal: bool,
+    autocast: Callable[[], Any],
+    drafts: Drafts,
 ) -> None:
     """Regress the classifiers `rows` at their `nodes`. With `anneal`, the rate falls to 0 over the second half."""
     optimizer = torch.optim.Adam(gcn.train().parameters(), lr, weight_decay=_GCN_DECAY, fused=True)
@@ -80,19 +94,40 @@ def train_gcn(
         with autocast():
             return row_distance(gcn(nodes), rows)
 
-    for _ in _descend("Class graph", loss, schedule, steps):
+    for _ in _descend("Class graph", loss, schedule, steps, drafts, "gcn"):
         pass
 
 
 def _descend(
-    title: str, loss: Callable[[int], Tensor], schedule: torch.optim.lr_scheduler.LambdaLR, steps: int
+    title: str,
+    loss: Callable[[int], Tensor],
+    schedule: torch.optim.lr_scheduler.LambdaLR,
+    steps: int,
+    drafts: Drafts,
+    part: str,
 ) -> Iterator[None]:
-    """Yields after each step."""
-    if steps:
-        with progress_bar() as bar:
-            for step in bar.track(range(steps), description=title):
-                loss(step).backward()
-                schedule.optimizer.step()
-                schedule.optimizer.zero_grad()
-                schedule.step()
-                yield
+    """Yields after each step. It goes on from where an interrupted run got to."""
+    if not steps:
+        return
+    optimizer = schedule.optimizer
+    parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
+    if (saved := drafts.load(part)) is not None:
+        for parameter, values in zip(parameters, saved["parameters"], strict=True):
+            parameter.data.copy_(values)
+        optimizer.load_state_dict(saved["optimizer"])
+        schedule.load_state_dict(saved["schedule"])
+        restore_random_state(saved["random"], parameters[0].device)
+        note(f"{title}: going on from step {schedule.last_epoch}.")
+    saves = Saves()
+    with progress_bar() as bar:
+        for step in bar.track(range(schedule.last_epoch, steps), description=title):
+            loss(step).backward()
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+            yield
+            if saves.due:
+                state = {"parameters": [p.detach() for p in parameters], "random": random_state(parameters[0].device)}
+                drafts.save(part, state | {"optimizer": optimizer.state_dict(), "schedule": schedule.state_dict()})
+                saves.made(saves.signal)
+    saves.release()

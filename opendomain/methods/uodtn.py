@@ -21,6 +21,7 @@ from torch.nn.functional import cross_entropy
 
 from opendomain import losses as loss
 from opendomain.contracts import Needs, PairedBatch, Prediction, TrainingSet
+from opendomain.distributed import gathered
 from opendomain.graph.gcn import GCN
 from opendomain.labels import LabelSpace
 from opendomain.losses.extra import StepOutputs
@@ -158,6 +159,8 @@ class UODTN(Method):
         device, bfloat16 = self.trainer.strategy.root_device, self.trainer.precision == "bf16-mixed"
         start = Start(self.network, self.gcn, data, self.served(training=True), self.hparams, device, bfloat16)
         start.classifiers()
+        if self.gcn is not None and not self.hparams["gcn_weight"]:
+            self.gcn.requires_grad_(False)  # DDP would wait for its gradients
         if self.matches:
             self.pairs = start.pairs()
 
@@ -182,6 +185,7 @@ class UODTN(Method):
         agreement = (of_source[:, :seen] * of_target[:, :seen]).detach().sum(1) if self.matches else None
         if weight := settings["discrepancy_weight"]:
             losses["discrepancy"] = weight * self._discrepancy(outputs, agreement, of_source, of_target)
+        of_target = gathered(of_target)  # the other terms are about how the whole batch is shared out
         if weight := settings["balance_weight"]:
             losses["balance"] = weight * self._balance(of_target, agreement)
         if (weight := settings["gcn_weight"]) and self.gcn is not None:
@@ -214,7 +218,7 @@ class UODTN(Method):
     def _balance(self, probabilities: Tensor, agreement: Tensor | None) -> Tensor:
         counted = torch.ones_like(probabilities[:, 0], dtype=torch.bool)
         if self.hparams["balance_over"] == "unmatched" and agreement is not None:
-            counted = agreement <= _SURELY_MATCHED
+            counted = gathered(agreement) <= _SURELY_MATCHED
         return self.balance(probabilities, counted)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:

@@ -1,6 +1,6 @@
 """UODTN's start: its three stages in order, each taken from the store when an earlier run has left it there."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from opendomain.contracts import Served, TrainingSet
+from opendomain.contracts import Drafts, Served, TrainingSet
 from opendomain.graph.gcn import GCN
 from opendomain.messages import InputError
 from opendomain.methods import stages
@@ -67,7 +67,7 @@ class Start:
         def view(rows: Tensor, in_target: bool) -> Tensor:
             return network.scaled(rows.to(self.device), in_target)
 
-        def match() -> dict[str, Tensor]:
+        def match(drafts: Drafts) -> dict[str, Tensor]:
             with self._autocast():
                 views = partial(view, in_target=False), partial(view, in_target=True)
                 return {"pairs": pair_domains(self.data.source, self.data.target, views, distance)}
@@ -75,39 +75,49 @@ class Start:
         inputs = [network.centred, distance, checksum(self.data.source), checksum(self.data.target)]
         return self._stage("matching", inputs, network, match)["pairs"]
 
-    def _source_classifier(self) -> dict[str, Tensor]:
+    def _source_classifier(self, drafts: Drafts) -> dict[str, Tensor]:
         network, (source, labels), seen = self.network, self.data[:2], len(self.network.seen_rows)
         nodes, rows = (part[self._head[0] < seen].to(self.device) for part in self._head)
         network.seen_rows.data[nodes] = rows
         fixed = torch.zeros(seen, dtype=torch.bool, device=self.device).index_fill_(0, nodes, True)
         lr, trained = self.settings["source_lr"], {"seen_rows"}
 
-        batches = stages.source_batches(labels, 0 if fixed.all() else self.settings["source_steps"])
-        embeddings = (network.scaled(source[rows].to(self.device), in_target=False) for rows in batches)
-        schedule = stages.nesterov([{"params": [network.seen_rows], "lr": lr}], _SOURCE_DECAY)
-        stages.train_source_rows(network.seen_rows, fixed, labels[batches], embeddings, schedule, self._autocast)
+        def features(first: int) -> Iterator[Tensor]:
+            return (network.scaled(source[rows].to(self.device), in_target=False) for rows in batches[first:])
 
-        if network.backbone and self.served.pictures and (steps := self.settings["source_finetune_steps"]):
+        def pictures(first: int) -> Iterator[Tensor]:
+            assert self.served.pictures is not None
+            pixels = self.served.pictures.source_pixels(batches, torch.initial_seed(), first)
+            return (network.embed(batch.to(self.device), in_target=False) for batch in pixels)
+
+        def train(embed: Callable[[int], Iterator[Tensor]], groups: list[dict[str, Any]]) -> None:
+            schedule = stages.nesterov([{"params": [network.seen_rows], "lr": lr}, *groups], _SOURCE_DECAY)
+            saved_as = drafts, embed.__name__
+            stages.train_source_rows(
+                network.seen_rows, fixed, labels[batches], embed, schedule, self._autocast, saved_as
+            )
+
+        batches = stages.source_batches(labels, 0 if fixed.all() else self.settings["source_steps"])
+        train(features, [])
+        if network.backbone and (steps := self.settings["source_finetune_steps"]):
             batches = stages.source_batches(labels, steps)
-            pixels = self.served.pictures.source_pixels(batches, torch.initial_seed())
-            embeddings = (network.embed(batch.to(self.device), in_target=False) for batch in pixels)
-            groups = [{"params": [network.seen_rows], "lr": lr}, *network.backbone.groups(self.settings["backbone_lr"])]
-            schedule = stages.nesterov(groups, _SOURCE_DECAY)
             network.eval()  # the centres stay put: the target's would not follow the source's
-            stages.train_source_rows(network.seen_rows, fixed, labels[batches], embeddings, schedule, self._autocast)
+            train(pictures, network.backbone.groups(self.settings["backbone_lr"]))
             trained |= {
                 name for name, value in network.named_parameters() if value.requires_grad and "backbone" in name
             }
         return {name: value for name, value in network.named_parameters() if name in trained}
 
-    def _gcn(self) -> dict[str, Tensor]:
+    def _gcn(self, drafts: Drafts) -> dict[str, Tensor]:
         assert self.gcn is not None
         self.gcn.reset_parameters()
         seen_rows = self.network.comparable(self.network.seen_rows.detach())
         nodes, rows = (part[self._head[0] >= len(seen_rows)] for part in self._head)
         nodes, rows = torch.cat([torch.arange(len(seen_rows)), nodes]), torch.cat([seen_rows, rows])
         steps, lr, anneal = (self.settings[name] for name in ("gcn_steps", "gcn_lr", "gcn_anneal"))
-        stages.train_gcn(self.gcn, nodes.to(self.device), rows.to(self.device), steps, lr, anneal, self._autocast)
+        stages.train_gcn(
+            self.gcn, nodes.to(self.device), rows.to(self.device), steps, lr, anneal, self._autocast, drafts
+        )
         return self.gcn.state_dict()
 
     @cached_property
@@ -115,12 +125,12 @@ class Start:
         return self.network.head_rows(self.served.label_space.head)
 
     def _stage(
-        self, name: str, inputs: object, module: nn.Module, compute: Callable[[], dict[str, Tensor]]
+        self, name: str, inputs: object, module: nn.Module, compute: Callable[[Drafts], dict[str, Tensor]]
     ) -> dict[str, Tensor]:
-        def run() -> dict[str, Tensor]:
+        def run(drafts: Drafts) -> dict[str, Tensor]:
             module.to(self.device)
             with stages.seeded(self.device):
-                result = compute()
+                result = compute(drafts)
             module.cpu()
             if not all(value.isfinite().all() for value in result.values()):
                 raise InputError(f"The {name} diverged: its weights are no longer finite. Lower its learning rate.")

@@ -52,7 +52,8 @@ class EventScoreboard(nn.Module):
 
     def __init__(self, events: int) -> None:
         super().__init__()
-        self.precision, self.accuracy = MeanAveragePrecision(), SampleAccuracy(events, events)
+        self.precision = MeanAveragePrecision(sync_on_compute=False)
+        self.accuracy = SampleAccuracy(events, events, sync_on_compute=False)
 
     def update(self, prediction: Prediction, labels: Tensor) -> None:
         assert prediction.scores is not None

@@ -37,14 +37,17 @@ _METRICS_OF_LABELS: dict[Answer, list[Callable[[Tensor, int], Scores]]] = {
 
 
 class Scoreboard(nn.Module):
-    """One confusion matrix serves all the metrics of a label: with 5,000 classes it takes 200 MB."""
+    """One confusion matrix serves all the metrics of a label: with 5,000 classes it takes 200 MB.
+
+    It is given the answers of all ranks, so it exchanges nothing itself.
+    """
 
     def __init__(self, seen: int, classes: int, predictions: int, answer: Answer) -> None:
         super().__init__()
         self.seen, self.answer = seen, answer
-        self.open_set = OpenSetAccuracy(seen, classes, seen + 1)
-        self.auroc = NoveltyAUROC(seen)
-        self.confusion = ConfusionCounts(seen, classes, predictions)
+        self.open_set = OpenSetAccuracy(seen, classes, seen + 1, sync_on_compute=False)
+        self.auroc = NoveltyAUROC(seen, sync_on_compute=False)
+        self.confusion = ConfusionCounts(seen, classes, predictions, sync_on_compute=False)
 
     def update(self, prediction: Prediction, labels: Tensor) -> None:
         open_set_label = prediction.label if prediction.open_set_label is None else prediction.open_set_label

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, pad
 
+from opendomain.distributed import gathered
 from opendomain.labels import HeadRows
 from opendomain.nn.backbone import TunedBackbone
 from opendomain.nn.heads import two_layers
@@ -53,7 +54,7 @@ class Recogniser(nn.Module):
         if self.backbone is not None:
             features = self.backbone(inputs).float()
             if self.training and self.centred:  # the features move, so their means have to follow
-                self.centres[int(in_target)].lerp_(features.detach().mean(0), _MOMENTUM)
+                self.centres[int(in_target)].lerp_(gathered(features.detach()).mean(0), _MOMENTUM)
             return self.scaled(features, in_target)
         assert self.adapter is not None
         features = self.scaled(inputs, in_target)

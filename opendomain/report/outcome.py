@@ -11,6 +11,7 @@ from opendomain.messages import InputError, listing
 #: The folder, within a run's, for what `report`, `export` and `table` read.
 RECORDS = Path("records")
 FORMAT = 1
+LABEL_FREE = "label_free"
 _FILE = RECORDS / "outcome.json"
 
 METRIC_TITLES = {
@@ -86,6 +87,7 @@ class Outcome:
     accuracy: list[tuple[str, int, float]]
     confusion: list[list[int]]
     events: list[EventResult]
+    label_free: float | None = None
 
     def save(self, folder: Path) -> None:
         write_text(folder / _FILE, json.dumps({"format": FORMAT} | asdict(self)))

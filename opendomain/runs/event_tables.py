@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from opendomain.contracts import Prediction
-from opendomain.labels import name_cell
+from opendomain.csv_files import name_cell, write_table
 from opendomain.report.outcome import EventResult
-from opendomain.runs.tables import write_table
 
 _STRONGEST = 3
 

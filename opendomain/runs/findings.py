@@ -133,7 +133,9 @@ def _telling_attributes(method: Method, prediction: Prediction) -> dict[int, lis
         return {}
     present = prediction.label.unique()
     means = class_means(prediction.attributes.float(), prediction.label, len(method.prediction_names))[present]
-    excess, columns = (means - means.mean(0)).topk(min(_ATTRIBUTES, means.shape[1]))
+    usual, novel = means.mean(0), means[present >= len(method.space.seen)]
+    usual = usual.maximum(novel.mean(0)) if len(novel) > 2 else usual  # recovered attributes share a bias
+    excess, columns = (means - usual).topk(min(_ATTRIBUTES, means.shape[1]))
     return {
         label: [method.space.attribute_names[column] for column in own[values > _STANDS_OUT].tolist()]
         for label, own, values in zip(present.tolist(), columns, excess, strict=True)

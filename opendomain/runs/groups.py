@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from opendomain.csv_files import name_cell, name_in, write_table
 from opendomain.datamodules.readers.tables import find_delimiter, read_text, split_rows
-from opendomain.labels import class_key, name_cell, name_in
+from opendomain.labels import class_key
 from opendomain.messages import InputError, suggestion
 from opendomain.report.outcome import Outcome
-from opendomain.runs.tables import write_table
 
 GROUPS = "groups.csv"
 

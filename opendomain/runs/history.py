@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities import rank_zero_only
 
+from opendomain.files import write_text
 from opendomain.runs.folder import HISTORY
 
 
@@ -33,6 +35,7 @@ class History(Logger):
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         """They are in the run's config and in its checkpoint."""
 
+    @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         row = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -41,5 +44,12 @@ class History(Logger):
 
 
 def read_history(folder: Path) -> list[dict[str, Any]]:
+    """Without a last line that a kill has cut short."""
     file = folder / HISTORY
-    return [json.loads(line) for line in file.read_text().splitlines()] if file.exists() else []
+    return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+
+def rewind_history(folder: Path, steps: int) -> None:
+    """Forget what was logged after so many steps, as those will be taken again."""
+    kept = [row for row in read_history(folder) if row["step"] < steps or "fit_seconds" in row]
+    write_text(folder / HISTORY, "".join(json.dumps(row) + "\n" for row in kept))

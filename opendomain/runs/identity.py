@@ -30,8 +30,8 @@ def identity_of(data: LoadedData, checkpoint: str | None) -> dict[str, Any]:
         hashes["the source's content"] = [checksum(part) for part in (source, labels, groups) if part is not None]
         hashes["the target's content"] = checksum(adapted)
     elif target.features is not None:
-        hashes["the target's content"] = [checksum(rows) for rows in StoredRows.of(target.features).split()]
-    tables = {
+        hashes["the target's content"] = list(map(checksum, StoredRows.of(target.features).split()))
+    tables: dict[str, list[torch.Tensor | None]] = {
         "the attributes": [space.seen_attributes, space.novel_attributes],
         "the class graph": [space.graph.edges, space.graph.vectors] if space.graph else [],
         "the concepts": [space.groups.links] if space.groups else [],

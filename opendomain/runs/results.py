@@ -1,26 +1,27 @@
 """What a pass over the target leaves in the run folder."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, LightningModule, Trainer
 
 from opendomain.contracts import Prediction
+from opendomain.csv_files import name_cell, path_cell, write_table
 from opendomain.datamodules.base import DomainData
 from opendomain.datamodules.loading import LoadedData
+from opendomain.distributed import joined
 from opendomain.files import write_text
-from opendomain.labels import name_cell
 from opendomain.messages import InputError
 from opendomain.methods.base import Method
-from opendomain.report.outcome import Outcome
+from opendomain.report.outcome import LABEL_FREE, Outcome
 from opendomain.runs.event_tables import write_event_tables
 from opendomain.runs.findings import map_sample, outcome_of
 from opendomain.runs.groups import Edits, write_groups
 from opendomain.runs.reporting import write_report
 from opendomain.runs.samples import save_samples
-from opendomain.runs.tables import path_cell, write_table
+from opendomain.runs.selection import label_free_score
 from opendomain.runs.tracking import Tracker
 
 
@@ -29,15 +30,18 @@ class Results(Callback):
 
     Args:
         folder: The run's folder.
-        report: Whether to write the page now. `opendomain report` can write it later.
+        report: Whether to write the page now, and W&B's confusion matrix. `opendomain report` can write the page later.
         edits: The names to start `groups.csv` with.
+        label_free: Also compute the score by which sweeps choose without target labels.
 
     Attributes:
         outcome: What was written, once the pass has ended.
     """
 
-    def __init__(self, folder: str | Path, report: bool = True, edits: Edits | None = None) -> None:
-        self.folder, self.report, self.edits = Path(folder), report, edits or {}
+    def __init__(
+        self, folder: str | Path, report: bool = True, edits: Edits | None = None, label_free: bool = False
+    ) -> None:
+        self.folder, self.report, self.edits, self.label_free = Path(folder), report, edits or {}, label_free
         self.outcome: Outcome | None = None
         self._batches: list[Prediction] = []
         self._run: object = None
@@ -58,14 +62,22 @@ class Results(Callback):
             return
         datamodule = trainer.datamodule  # type: ignore[attr-defined]
         assert isinstance(pl_module, Method) and isinstance(datamodule, DomainData)
-        fields = zip(*self._batches, strict=True)
-        prediction = Prediction._make(None if parts[0] is None else torch.cat(parts).cpu() for parts in fields)
         data = datamodule.serve(pl_module, training=False)
+        prediction = joined(self._batches, data.target_size)
+        if trainer.world_size > 1 and len(prediction.label) < data.target_size:
+            raise InputError("On several devices the whole target has to be labelled. Leave the limit on batches out.")
+        if not trainer.is_global_zero:
+            return
         self.outcome, confusion = outcome_of(pl_module, datamodule, data, prediction)
+        if self.label_free:
+            score = label_free_score(pl_module, data, prediction)
+            self.outcome = replace(self.outcome, label_free=score)
+            for logger in trainer.loggers:
+                logger.log_metrics({LABEL_FREE: score}, trainer.global_step)
         rows = self._write(pl_module, data, prediction, self.outcome)
         for logger in trainer.loggers:
             if isinstance(logger, Tracker):
-                if confusion is not None:
+                if confusion is not None and self.report:
                     logger.log_confusion(confusion, data.target_classes, pl_module.prediction_names)
                 if logger.upload_paths:
                     logger.log_table("predictions", _COLUMNS, rows)

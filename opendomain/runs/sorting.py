@@ -7,12 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from opendomain.labels import name_cell
+from opendomain.csv_files import name_cell, write_table
 from opendomain.messages import InputError, progress_bar
 from opendomain.report.outcome import Outcome
 from opendomain.runs.groups import GROUPS, read_edits
 from opendomain.runs.samples import read_samples
-from opendomain.runs.tables import write_table
 
 _NO_FOLDER_NAME = re.compile(r"^\.|[/\\\0]")
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 import requests
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.loggers.logger import rank_zero_experiment
 from torch import Tensor
 
 from opendomain.messages import note
@@ -69,6 +70,7 @@ class Tracker(WandbLogger):
         self.upload_paths = upload_paths
 
     @property
+    @rank_zero_experiment
     def experiment(self) -> Any:
         if self._experiment is not None:
             return self._experiment
@@ -76,7 +78,11 @@ class Tracker(WandbLogger):
 
         Path(self._wandb_init["dir"]).mkdir(parents=True, exist_ok=True)
         mode = _possible_mode() if self.mode == "auto" else self.mode
-        self._wandb_init |= {"mode": mode, "settings": wandb.Settings(**_QUIET, **_WAITS)}
+        self._wandb_init |= {
+            "mode": mode,
+            "resume": "allow" if mode == "online" else None,
+            "settings": wandb.Settings(**_QUIET, **_WAITS),
+        }
         try:
             return super().experiment
         except wandb.Error as error:
@@ -91,8 +97,9 @@ class Tracker(WandbLogger):
         params = dict(params) if isinstance(params, Mapping) else vars(params)
         super().log_hyperparams(params if self.upload_paths else without_paths(params))
 
-    def log_task(self, method: str, facts: dict[str, Any], config: dict[str, Any]) -> None:
-        """The run's config. Its data section is the user's paths, so `facts` stand in for it by default."""
+    def start(self, run_id: str, method: str, facts: dict[str, Any], config: dict[str, Any]) -> None:
+        """Begin this run, or go on with it. The config's data section is paths, so `facts` stand in for it."""
+        self._wandb_init["id"] = run_id
         trainer = {key: value for key, value in config["trainer"].items() if key != "default_root_dir"}
         self.log_hyperparams({"method": method, "seed": config["seed_everything"], "trainer": trainer})
         super().log_hyperparams({"data": facts} | ({"config": config} if self.upload_paths else {}))

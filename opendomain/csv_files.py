@@ -5,12 +5,23 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from opendomain.files import replacing
-from opendomain.labels import FORMULA_STARTS, name_cell
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def name_cell(name: str) -> str:
+    """A name as a CSV cell that a spreadsheet takes for text."""
+    return f"'{name}" if name.startswith(_FORMULA_STARTS) else name
+
+
+def name_in(cell: str) -> str:
+    """The name that `name_cell` wrote."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_FORMULA_STARTS) else cell
 
 
 def path_cell(path: str) -> str:
     """Still a path to the same file."""
-    return f"./{path}" if path.startswith(FORMULA_STARTS) else path
+    return f"./{path}" if path.startswith(_FORMULA_STARTS) else path
 
 
 def write_table(file: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

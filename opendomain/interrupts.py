@@ -1,0 +1,82 @@
+"""Stopping on a signal, at a moment when the work so far can be saved."""
+
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+SECONDS_BETWEEN_SAVES = 60.0
+
+# Slurm's users ask for USR1, and submitit asks for USR2.
+_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+
+
+class Stopped(BaseException):
+    """The run has saved what it can, and ends because of the signal `number`."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+
+
+@dataclass
+class _State:
+    listening: bool = False
+    seconds: float = SECONDS_BETWEEN_SAVES
+    held: bool = False
+    received: int = 0
+
+
+_state = _State()
+
+
+@contextmanager
+def listening(seconds_between_saves: float) -> Iterator[None]:
+    """A signal raises `Stopped`: at once, or where work is being saved at the next chance to do so."""
+    before = {number: signal.getsignal(number) for number in _SIGNALS}
+    vars(_state).update(vars(_State(threading.current_thread() is threading.main_thread(), seconds_between_saves)))
+    try:
+        _listen()
+        yield
+    finally:
+        for number, handler in before.items() if _state.listening else ():
+            signal.signal(number, handler)
+        vars(_state).update(vars(_State()))
+
+
+def _listen() -> None:
+    for number in _SIGNALS if _state.listening else ():
+        signal.signal(number, _receive)
+
+
+def _receive(number: int, frame: object) -> None:
+    first, _state.received = not _state.received, _state.received or number
+    if first and not _state.held:
+        raise Stopped(number)
+
+
+class Saves:
+    """For a loop that asks after each step whether to save. Signals wait from its creation until `release`."""
+
+    def __init__(self) -> None:
+        _state.held, self._last = True, time.monotonic()
+        _listen()  # Lightning puts in a handler of its own, which would end the run unsaved
+
+    @property
+    def signal(self) -> int:
+        return _state.received
+
+    @property
+    def due(self) -> bool:
+        return bool(_state.received) or time.monotonic() - self._last >= _state.seconds
+
+    def made(self, signal: int) -> None:
+        self._last = time.monotonic()
+        if signal:
+            raise Stopped(signal)
+
+    def release(self) -> None:
+        _state.held = False
+        if _state.received:
+            raise Stopped(_state.received)

@@ -1,0 +1,105 @@
+"""Running a sweep's trials until there are enough, and ranking them."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from opendomain.csv_files import name_cell, write_table
+from opendomain.files import write_text
+from opendomain.messages import note
+from opendomain.report.outcome import LABEL_FREE, Outcome
+from opendomain.sweeps.executors import Command, Executor, Work
+from opendomain.sweeps.file import Sweep, shown
+from opendomain.sweeps.search import next_trial
+from opendomain.sweeps.state import State, Trial
+
+
+@dataclass
+class Driver:
+    """`command` is the command line's own function, and `group` the trials' in Weights & Biases."""
+
+    sweep: Sweep
+    state: State
+    executor: Executor
+    command: Command
+    group: str
+    seed: int
+
+    def run(self, jobs: int) -> None:
+        trials = self.state.trials
+        running: list[Trial] = []
+        waiting = [trial for trial in trials if trial.status == "running"]
+        try:
+            while running or waiting or len(trials) < self.sweep.trials:
+                while len(running) < jobs and (waiting or len(trials) < self.sweep.trials):
+                    if not waiting:
+                        trials.append(next_trial(self.sweep, trials, self.seed))
+                    running.append(trial := waiting.pop(0) if waiting else trials[-1])
+                    self._start(trial)
+                for trial in self.executor.ended(running):
+                    running.remove(trial)
+                    self._record(trial)
+        except BaseException:
+            self.executor.leave()
+            raise
+
+    def ranking(self) -> list[Trial]:
+        """Best first. Also writes ranking.csv and, unless every trial has failed, best.yaml."""
+        sign, folder = -1 if self.sweep.maximise else 1, self.state.folder
+        ranked = sorted(self.state.trials, key=lambda trial: (trial.score is None, sign * (trial.score or 0)))
+        values = [shown(trial.values) for trial in ranked]
+        names = list(dict.fromkeys(name for own in values for name in own))
+        rows = (
+            [trial.number, trial.score, *(_cell(own.get(name, "")) for name in names), name_cell(trial.error)]
+            for trial, own in zip(ranked, values, strict=True)
+        )
+        write_table(folder / "ranking.csv", ["trial", self.metric_title, *names, "error"], rows)
+        if ranked[0].score is not None:
+            config = yaml.safe_load((ranked[0].folder(folder) / "config.yaml").read_bytes())
+            config["wandb"] |= {"name": None, "group": None}
+            config |= {"report": True, LABEL_FREE: False, "oracle": config["oracle"] or self.sweep.oracle}
+            write_text(folder / "best.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
+        return ranked
+
+    @property
+    def metric_title(self) -> str:
+        return self.sweep.metric + " (oracle)" * self.sweep.oracle
+
+    def _start(self, trial: Trial) -> None:
+        folder = self.state.folder.absolute()
+        trial.log(folder).parent.mkdir(exist_ok=True)
+        own = ["--report=false", f"--wandb.group={self.group}", f"--wandb.name={self.group}-{trial.number}"]
+        arguments = ["fit", *own, *self.sweep.arguments(trial.values), f"--out={trial.folder(folder)}"]
+        self.state.save()
+        self.executor.start(trial, Work(self.command, arguments, trial.log(folder)))
+        self.state.save()
+
+    def _record(self, trial: Trial) -> None:
+        folder, log = trial.folder(self.state.folder), trial.log(self.state.folder)
+        if not Outcome.is_in(folder):
+            lines = log.read_text(errors="replace").strip().splitlines() if log.exists() else []
+            told = [line for line in lines if line.startswith("error: ")] or lines or ["it left no log"]
+            trial.error = trial.error or told[-1].removeprefix("error: ")
+        elif (score := _score(folder, self.sweep.metric)) is None:
+            trial.error = f"it has no {self.sweep.metric}" + ", which needs a target with labels" * self.sweep.oracle
+        else:
+            trial.score, trial.error = round(score, 4), ""
+        trial.status = "failed" if trial.error else "done"
+        self.state.save()
+        result = f"failed: {trial.error}" if trial.error else f"{self.metric_title} {trial.score:.4g}"
+        ended = sum(other.status != "running" for other in self.state.trials)
+        note(f"Trial {trial.number} ({ended}/{self.sweep.trials}): {result}")
+
+
+def _score(folder: Path, metric: str) -> float | None:
+    """The last value that was logged."""
+    rows = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
+    outcome = Outcome.load(folder)
+    final = {LABEL_FREE: outcome.label_free} | outcome.metrics
+    return final.get(metric.removeprefix("test/"), next((row[metric] for row in rows[::-1] if metric in row), None))
+
+
+def _cell(value: object) -> object:
+    return name_cell(value) if isinstance(value, str) else value
