@@ -3,7 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install demo test lint bench
+DATA ?= data
+
+.PHONY: install demo test notebooks lint bench
 
 install: $(READY)
 
@@ -17,6 +19,20 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+notebooks: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" $(BIN)/jupyter execute notebooks/*.ipynb
+
+# One for each file in experiments/tables/. FLAGS go to the sweep, as in FLAGS='--partition gpu --gpus 1'.
+table-srosda_open_set: METRICS = os_star os_unknown os
+table-srosda_recovery: METRICS = s u h
+table-srosda_ablation: METRICS = os_star os_unknown s u h
+table-uodtn_i2awa table-uodtn_i2webv table-uodtn_ablation: METRICS = known unknown all
+table-uodtn_closed_set: METRICS = known
+table-gda table-gda_ablation: METRICS = map
+table-%: $(READY)
+	$(BIN)/opendomain sweep experiments/tables/$*.yaml --data.root "$(DATA)" --out sweeps/$* $(FLAGS) >/dev/null
+	$(BIN)/opendomain table sweeps/$* --metrics $(METRICS)
 
 # mypy cannot follow the mapping of datamodules/ into the package, so it reads a copy laid out as installed.
 lint: $(READY)

@@ -116,6 +116,11 @@ class DomainData(LightningDataModule):
     def check_options(self, needs: Needs, trained: LabelSpace | None) -> None:
         """Refuse, or point out, options that this method or this checkpoint has no use for."""
 
+    @property
+    def title(self) -> str:
+        """The task's name in tables. It stays on this machine."""
+        return " ".join(filter(None, map(self.describe().get, ("name", "task"))))
+
     def describe(self) -> dict[str, Any]:
         """Facts about the task that are safe to show and upload: no paths and no file names."""
         return {"name": type(self).__name__, "synthetic": self.synthetic, "batch_size": self.batch_size}

@@ -36,7 +36,7 @@ def check_classes(sources: Sequence[Domain], space: LabelSpace) -> None:
 
 
 def check_needs(needs: Needs, domains: Sequence[Domain], space: LabelSpace, backbone: Backbone | None) -> None:
-    if needs.graph and not space.novel:
+    if (needs.graph or needs.novel_names) and not space.novel:
         raise InputError("This method names the novel classes, so it needs their names: give `novel_names`.")
     if needs.finetune:
         if ready := [domain.origin for domain in domains if domain.files is None]:

@@ -110,6 +110,10 @@ class Folders(DomainData):
         note(f"Target {self.target}: read as unlabelled, as {why} ({listing(target.classes, 3)}).")
         return target.unlabelled()
 
+    @property
+    def title(self) -> str:
+        return f"{' + '.join(path.resolve().name for path in self.sources)} → {self.target.resolve().name}".strip()
+
     def read_attributes(self) -> AttributeTable | None:
         return None if self.attributes is None else read_attributes(self.attributes)
 

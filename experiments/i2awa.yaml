@@ -3,6 +3,7 @@ data:
   class_path: opendomain.datamodules.I2AwA
   init_args:
     root: data
+name: SR-OSDA
 model:
   class_path: opendomain.methods.SROSDA
 trainer:

@@ -5,6 +5,7 @@ data:
     root: data
     source: amazon  # amazon, dslr or webcam
     target: webcam
+name: SR-OSDA
 model:
   class_path: opendomain.methods.SROSDA
 trainer:

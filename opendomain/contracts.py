@@ -21,6 +21,7 @@ class Needs:
         batch_size: Samples from each domain in a training batch; None leaves it to the loader.
         attributes: A row of attributes for each class.
         novel_classes: It uses the novel classes' number and names where they are given.
+        novel_names: It can't do without those names.
         graph: A class graph, and so the novel classes' names.
         head: Rows of the backbone's ImageNet head, if it has one.
         events: It scores each seen class on its own, so a target sample may have several labels or none. It also
@@ -33,6 +34,7 @@ class Needs:
     batch_size: int | None = None
     attributes: bool = False
     novel_classes: bool = False
+    novel_names: bool = False
     graph: bool = False
     head: bool = False
     events: bool = False
@@ -114,6 +116,18 @@ class Prediction(NamedTuple):
     open_set_label: Tensor | None = None
     scores: Tensor | None = None
     evidence: Tensor | None = None
+
+    @classmethod
+    def among_names(cls, logits: Tensor, seen: int) -> "Prediction":
+        """From logits of the `seen` classes and then of any novel ones. Without those, doubt stands for novelty."""
+        probabilities = logits.float().softmax(1)
+        confidence, label = probabilities.max(1)
+        return cls(label, confidence, probabilities[:, seen:].sum(1) if logits.shape[1] > seen else 1 - confidence)
+
+    @classmethod
+    def with_unknown(cls, logits: Tensor) -> "Prediction":
+        """From logits of the seen classes and, last, of `unknown`."""
+        return cls.among_names(logits, logits.shape[1] - 1)
 
 
 @runtime_checkable

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 
+import torch
 from torch import Tensor
 
 _ALIASES = {"panda": "giantpanda"}  # DomainNet's name, and AwA2's
@@ -92,7 +93,8 @@ class LabelSpace:
         num_novel: The number of novel classes, or None when the method has to estimate it.
         attribute_names: One name for each column of the two tables below.
         seen_attributes: A row in [0, 1] for each seen class, for methods that need attributes.
-        novel_attributes: The same for each name in `novel`. It serves to name samples, and never to train.
+        novel_attributes: The same for each name in `novel`. It serves to name samples; only a starred
+            method trains on it.
         graph: For methods that need one.
         head: For methods that ask for it, when the backbone has one.
         groups: For methods that score events.
@@ -107,3 +109,8 @@ class LabelSpace:
     graph: ClassGraph | None = None
     head: HeadRows | None = None
     groups: SourceGroups | None = None
+
+    @property
+    def all_attributes(self) -> Tensor:
+        """The seen classes' rows, then the novel ones'."""
+        return torch.cat([rows for rows in (self.seen_attributes, self.novel_attributes) if rows is not None])

@@ -1,8 +1,10 @@
 """Every shipped config through the real entry point, on a miniature of its data set's layout."""
 
+import re
 from importlib.resources import files
 from itertools import count, permutations
 from pathlib import Path
+from pkgutil import resolve_name
 
 import numpy as np
 import pytest
@@ -15,7 +17,11 @@ from tests.videos import write_video_benchmarks
 from tests.wordnet import SYNSETS
 
 SHIPPED = Path(str(files("opendomain.experiments")))
-CONFIGS = sorted(file.relative_to(SHIPPED).as_posix() for file in SHIPPED.rglob("*.yaml") if "sweeps" not in file.parts)
+CONFIGS = sorted(
+    file.relative_to(SHIPPED).as_posix()
+    for file in SHIPPED.rglob("*.yaml")
+    if file.parent.name not in ("sweeps", "tables")
+)
 WEBVISION = ("n01440764", "n01443537", "n02119022", "n02432291", "n00483313")
 
 
@@ -72,13 +78,15 @@ def test_each_config_runs(name, cli, root, shapes, backbone, siglip, text_encode
         settings = config["model"].get("init_args", {})
         short = [f"--model.{key}=2" for key in ("source_steps", "gcn_steps", *settings) if key.endswith("_steps")]
         short.append(f"--trainer.max_steps={min(config['trainer']['max_steps'], 2)}")
+    elif "max_steps" in config.get("trainer", {}) or "_star" in name:
+        short = ["--trainer.max_steps=2", *["--model.hidden=16"] * ("_star" in name)]
     printed = cli("fit", "--config", f"experiments/{name}", *flags(options), *short, "--out=run")
     assert len(read_rows("run/predictions.csv")) == samples
-    if not config["model"]["class_path"].endswith(("SROSDA", "SourceOnly", "UODTN", "Discover")):
+    if resolve_name(config["model"]["class_path"])().needs.events:
         assert read_json("run/metrics.json").keys() == {"map", "known"} and len(read_rows("run/scores.csv")) == samples
         return
     assert {"os_star", "os_unknown", "os", "hos", "auroc"} <= read_json("run/metrics.json").keys()
-    assert ("h" in read_json("run/metrics.json")) == ("source_only" not in name and name != "demo.yaml")
+    assert ("h" in read_json("run/metrics.json")) == (not re.search("source_only|demo|osbp|aod|sta.yaml|_only", name))
     assert ("synthetic" in printed) == (kind == "Shapes")
 
 

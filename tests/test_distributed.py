@@ -1,5 +1,6 @@
 """Two CPU processes, against one."""
 
+import os
 import socket
 from pathlib import Path
 
@@ -25,12 +26,15 @@ UODTN_SHORT = ("--model.source_steps=5", "--model.gcn_steps=5", "--trainer.max_s
 
 def watched(arguments):
     """The command line, with each rank leaving its final weights' checksums and the files that it extracted."""
-    import os
+    rank, extract, close = os.environ["RANK"], ImageEncoder._extract, Method.on_train_epoch_end
 
-    rank, extract = os.environ["RANK"], ImageEncoder._extract
-
-    def on_train_end(self):
-        sums = [checksum(value.float()) for value in self.state_dict().values() if torch.is_tensor(value)]
+    def on_train_epoch_end(self):
+        close(self)
+        sums = [
+            checksum(value.float())
+            for name, value in self.state_dict().items()
+            if torch.is_tensor(value) and ".running_" not in name
+        ]
         Path(f"weights-{rank}.txt").write_text(" ".join(sums))
 
     def noted(self, files, causes):
@@ -38,7 +42,7 @@ def watched(arguments):
             stream.writelines(f"{key}\n" for key in files)
         return extract(self, files, causes)
 
-    Method.on_train_end, ImageEncoder._extract = on_train_end, noted
+    Method.on_train_epoch_end, ImageEncoder._extract = on_train_epoch_end, noted
     return main(arguments)
 
 
@@ -71,7 +75,10 @@ def assert_same_results(first, second):
 STEPPED = {
     "srosda": SHORT,
     "source_only": SHORT,
-    **dict.fromkeys(("uodtn", "zgcn", "bgcn", "bnm", "mmd", "sgmd"), UODTN_SHORT),
+    **dict.fromkeys(
+        ("osbp", "sta", "aod", "attribute_regressor", "abp_star", "tf_vaegan_star"), ("--trainer.max_steps=6",)
+    ),
+    **dict.fromkeys(("uodtn", "bgcn", "bnm", "mmd", "sgmd"), UODTN_SHORT),
 }
 
 

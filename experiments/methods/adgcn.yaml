@@ -1,4 +1,5 @@
 # adGCN (Kampffmeyer et al., CVPR 2019): dGCN with a learned weight for each distance in the graph.
+name: adGCN
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # bGCN: the GCN's classifiers, trained on with a term that raises the target's mass on novel classes without limit.
+name: bGCN
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # BNM (Cui et al., CVPR 2020): UODTN's start, then the nuclear norm of the target's predictions.
+name: BNM
 model:
   class_path: opendomain.methods.UODTN
   init_args:

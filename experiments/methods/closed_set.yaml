@@ -1,5 +1,6 @@
 # Closed-set training without a discrepancy, to compare mmd, pmd and sgmd with. It takes every target sample for a seen
 # class.
+name: no adaptation
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # dGCN (Kampffmeyer et al., CVPR 2019): zGCN over all of each node's descendants, then over all of its ancestors.
+name: dGCN
 model:
   class_path: opendomain.methods.UODTN
   init_args:

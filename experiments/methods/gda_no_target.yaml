@@ -1,4 +1,5 @@
 # GDA without the target's squared scores (λD = 0).
+name: GDA without the target term
 model:
   class_path: opendomain.methods.GDA
   init_args:

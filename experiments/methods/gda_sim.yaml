@@ -1,4 +1,5 @@
 # GDA_sim: the groups' classifiers alone, fitted to their concepts' pictures. No event classifier is learned.
+name: GDA_sim
 model:
   class_path: opendomain.methods.GDA
   init_args:

@@ -1,4 +1,5 @@
 # Closed-set adaptation by maximum mean discrepancy. It takes every target sample for a seen class.
+name: MMD
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # Closed-set adaptation by the distance between all matched pairs. It takes every target sample for a seen class.
+name: PMD
 model:
   class_path: opendomain.methods.UODTN
   init_args:

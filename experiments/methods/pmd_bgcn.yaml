@@ -1,4 +1,5 @@
 # pmd-bGCN: bGCN with the distance between all matched pairs.
+name: pmd-bGCN
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # Closed-set adaptation by the distance between matched pairs that agree. It takes every target sample for a seen class.
+name: SGMD
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # A classifier trained on the source alone, which calls unsure samples unknown.
+name: source only
 model:
   class_path: opendomain.methods.SourceOnly
 trainer:

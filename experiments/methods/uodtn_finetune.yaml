@@ -1,4 +1,5 @@
 # UODTN with our defaults, fine-tuning a ResNet's last two stages on pictures. It wants a GPU.
+name: UODTN, fine-tuned
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # UODTN's first ablation: the paper's limited balance alone.
+name: UODTN (lb)
 model:
   class_path: opendomain.methods.UODTN
   init_args:

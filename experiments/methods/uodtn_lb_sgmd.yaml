@@ -1,4 +1,5 @@
 # UODTN's second ablation: the paper's limited balance and SGMD.
+name: UODTN (lb + sgmd)
 model:
   class_path: opendomain.methods.UODTN
   init_args:

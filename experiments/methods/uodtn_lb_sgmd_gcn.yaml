@@ -1,4 +1,5 @@
 # UODTN with the paper's terms and no others, on our start and schedule.
+name: UODTN (lb + sgmd + gcn)
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -1,4 +1,5 @@
 # zGCN (Wang, Ye and Gupta, CVPR 2018): the GCN's classifiers as they are. It never learns from the target.
+name: zGCN
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -5,6 +5,7 @@ data:
     root: data
     source: awa2  # awa2, painting or real
     target: real
+name: SR-OSDA, paper's setting
 model:
   class_path: opendomain.methods.SROSDA
   init_args:

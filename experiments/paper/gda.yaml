@@ -1,4 +1,5 @@
 # GDA's published objective, without data. The paper gives no values for its three λ, so those are ours.
+name: GDA, paper's setting
 model:
   class_path: opendomain.methods.GDA
   init_args:

@@ -3,6 +3,7 @@ data:
   class_path: opendomain.datamodules.I2AwA
   init_args:
     root: data
+name: SR-OSDA, paper's setting
 model:
   class_path: opendomain.methods.SROSDA
   init_args:

@@ -5,6 +5,7 @@ data:
   init_args:
     root: data
     word_vectors: data/glove.6B.300d.txt
+name: UODTN, paper's setting
 model:
   class_path: opendomain.methods.UODTN
   init_args:

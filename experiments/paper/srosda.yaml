@@ -1,4 +1,5 @@
 # SR-OSDA as published, without data. Give it --data Folders, or put it after a benchmark's config.
+name: SR-OSDA, paper's setting
 model:
   class_path: opendomain.methods.SROSDA
   init_args:

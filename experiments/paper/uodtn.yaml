@@ -1,4 +1,5 @@
 # UODTN as published for I2AwA, without data. For the paper's node vectors, add --data.word_vectors glove.6B.300d.txt.
+name: UODTN, paper's setting
 model:
   class_path: opendomain.methods.UODTN
   init_args:

@@ -5,6 +5,7 @@ data:
     root: data
     backbone: sift
     frames: keyframe
+name: GDA, paper's setting
 model:
   class_path: opendomain.methods.GDA
   init_args:

@@ -18,6 +18,7 @@ COMMANDS = {
     "test": ("score a checkpoint on a labelled target, logged as test/", "configured:command"),
     "predict": ("label new pictures from a checkpoint alone", "configured:command"),
     "prepare": ("fetch weights and fill the feature cache, so that fit needs no network", "configured:command"),
+    "table": ("gather runs into a table of means over seeds, by method and task", "finished:table"),
     "sweep": ("run a W&B sweep file's trials, here or on Slurm, and rank them", "sweep:command"),
     "demo": ("discover on a small set of synthetic pictures, which it draws itself", "configured:command"),
 }

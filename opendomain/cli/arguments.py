@@ -17,6 +17,7 @@ _CLASS_SECTIONS = ("model", "data")
 _SCHEDULE = (
     *("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "callbacks", "check_val_every_n_epoch"),
     *("val_check_interval", "accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm"),
+    "limit_val_batches",
 )
 _PYTHON_SPELLING = {"None": "null"}
 
@@ -63,15 +64,12 @@ def read_arguments(command: str, options: list[str]) -> Arguments:
     """Files are merged in order, and flags win over every file wherever they stand."""
     arguments = Arguments({}, [])
     for name, value in _pairs(options):
-        if (
-            name in ("--model", "--data", "--trainer")
-            and (value or "").startswith("{")
-            and "class_path" not in str(value)
-        ):
-            values = flat(_parsed(name, str(value)))  # a W&B sweep's nested parameters
-            arguments.flags += [
-                (f"{name}.{key}", _PYTHON_SPELLING.get(str(item), str(item))) for key, item in values.items()
-            ]
+        if name in ("--model", "--data", "--trainer") and value and value.startswith("{"):
+            if "class_path" in (given := _parsed(name, value)):
+                _lay_over(arguments.config, {name[2:]: _in_full(name, name[2:], given)})
+            else:  # a W&B sweep's nested parameters
+                for key, item in flat(given).items():
+                    arguments.flags.append((f"{name}.{key}", _PYTHON_SPELLING.get(str(item), str(item))))
         elif name not in ("-c", "--config"):
             arguments.flags.append((name, _PYTHON_SPELLING.get(value or "", value)))
         elif value is None:
@@ -199,6 +197,7 @@ def _lay_over(config: Config, later: Config) -> None:
     """A file that names a model replaces the earlier model and its schedule whole."""
     if (later.get("model") or {}).get("class_path") and (config.get("model") or {}).get("class_path"):
         del config["model"]
+        config.pop("name", None)
         config["trainer"] = {k: v for k, v in (config.get("trainer") or {}).items() if k not in _SCHEDULE}
     if data_class := (later.get("data") or {}).get("class_path"):
         _choose_class(config, "data", data_class)
@@ -209,6 +208,8 @@ def _choose_class(config: Config, section: str, class_path: str) -> None:
     """Another class inherits none of the earlier one's arguments."""
     earlier = config.get(section) or {}
     same = earlier.get("class_path", class_path).rpartition(".")[2] == class_path.rpartition(".")[2]
+    if section == "model" and not same:
+        config.pop("name", None)
     config[section] = (earlier if same else {}) | {"class_path": class_path}
 
 

@@ -45,5 +45,21 @@ def export(command: str, options: list[str]) -> None:
         print(f"The model is in {export_onnx(given.run, given.onnx, given.backbone)}")
 
 
+def table(command: str, options: list[str]) -> None:
+    from opendomain.report.leaderboard import find_runs, gather
+    from opendomain.report.table_formats import FORMATS
+
+    parser = Options(command, "Runs on different splits or backbones are kept apart.")
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN", help="a run's folder, or one with runs in it, such as a sweep's"
+    )
+    parser.add_argument(
+        "--metrics", nargs="+", metavar="KEY", help="of metrics.json; by default hos, or else map or known"
+    )
+    parser.add_argument("--format", choices=FORMATS, default="text")
+    given = parser.parse_args(options)
+    print(FORMATS[given.format](gather(find_runs(given.runs), given.metrics)), end="")
+
+
 def _print_sizes(sizes: Counter[str], place: str) -> None:
     print(f"{sizes.total():,} samples of {len(sizes):,} classes are in {place}")

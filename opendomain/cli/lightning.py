@@ -89,6 +89,7 @@ class CLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--out", type=str | None, help="The run's folder; by default a new one under runs/.")
+        parser.add_argument("--name", type=str | None, help="What pages and tables call the method.")
         parser.add_argument("--report", type=bool, default=True, help="Write report.html; `report` can do so later.")
         parser.add_argument("--label_free", type=bool, default=False, help="Score the run without target labels too.")
         parser.add_argument(
@@ -169,6 +170,7 @@ class CLI(LightningCLI):
             print(f"Ready: the weights are fetched, and the features are cached in {self.datamodule.cache_dir}.")
             return
         self.model.oracle |= self.options.oracle
+        self.model.given_name = self.options.name or self.model.given_name
         parts = self.trainer, self.model, self.datamodule, self.tracker, self.folder, self.resolved
         self.done = Run(self.command, *parts, [self.command, *self.arguments.command_line])
         self.done.carry_out()

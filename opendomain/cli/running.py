@@ -19,10 +19,9 @@ from opendomain.methods.checkpoints import read_checkpoint
 from opendomain.report.outcome import Outcome
 from opendomain.runs import Tracker
 from opendomain.runs.checkpointing import LastCheckpoint
-from opendomain.runs.findings import task_facts
 from opendomain.runs.folder import CHECKPOINT, CONFIG, check_folder, claimed, tracking_id
 from opendomain.runs.history import rewind_history
-from opendomain.runs.identity import identity_of
+from opendomain.runs.identity import identity_of, task_facts
 from opendomain.runs.reporting import page_is_stale, write_report
 
 _GRACE = 20.0
@@ -92,7 +91,7 @@ class Run:
             return
         status = 1
         try:
-            self.tracker.start(tracking_id(self.folder), type(self.model).__name__, facts, self.config)
+            self.tracker.start(tracking_id(self.folder), self.model.title, facts, self.config)
             yield
             status = 0
         finally:

@@ -30,7 +30,7 @@ _SLURM_OPTIONS = {
     "qos": ("NAME", "as for sbatch"),
     "constraint": ("FEATURES", "as for sbatch"),
 }
-_OF_FIT = re.compile(r"--(config|data|model|trainer|wandb|seed_everything|report|checkpoint_seconds)\b")
+_OF_FIT = re.compile(r"--(config|data|model|trainer|wandb|seed_everything|name|report|checkpoint_seconds)\b")
 _SHOWN, _SLURM_JOBS = 4, 8
 
 

@@ -4,6 +4,7 @@ from opendomain.losses.alignment import partial_alignment, ramp
 from opendomain.losses.balance import column_norms, limited_balance, nuclear_norm
 from opendomain.losses.classification import (
     attribute_loss,
+    boundary_loss,
     joint_classification,
     masked_mean,
     row_distance,
@@ -14,6 +15,7 @@ from opendomain.losses.discrepancy import adversarial_discrepancy, matching_disc
 __all__ = [
     "adversarial_discrepancy",
     "attribute_loss",
+    "boundary_loss",
     "column_norms",
     "joint_classification",
     "limited_balance",

@@ -35,3 +35,9 @@ def attribute_loss(predicted: Tensor, wanted: Tensor) -> Tensor:
 def row_distance(rows: Tensor, others: Tensor) -> Tensor:
     """Half the mean squared distance between two sets of classifier rows; 0 for none."""
     return mse_loss(rows.float(), others, reduction="sum") / (2 * max(len(rows), 1))
+
+
+def boundary_loss(logits: Tensor, boundary: float) -> Tensor:
+    """OSBP's binary cross-entropy between the probability of the last output, `unknown`, and `boundary`."""
+    log_probabilities = logits.float().log_softmax(1)
+    return -(boundary * log_probabilities[:, -1] + (1 - boundary) * log_probabilities[:, :-1].logsumexp(1)).mean()

@@ -1,13 +1,19 @@
 """The methods, each a LightningModule."""
 
 from opendomain.methods.base import Method
+from opendomain.methods.baselines.abp import ABP
+from opendomain.methods.baselines.aod import AOD
+from opendomain.methods.baselines.attribute_regressor import AttributeRegressor
 from opendomain.methods.baselines.cp_mda import CPMDA
 from opendomain.methods.baselines.dam import DAM
 from opendomain.methods.baselines.dasvm import DASVM
 from opendomain.methods.baselines.dsm import DSM
 from opendomain.methods.baselines.gfk import GFK
+from opendomain.methods.baselines.osbp import OSBP
 from opendomain.methods.baselines.s_svm import SSVM
 from opendomain.methods.baselines.source_only import SourceOnly
+from opendomain.methods.baselines.sta import STA
+from opendomain.methods.baselines.tf_vaegan import TFVAEGAN
 from opendomain.methods.checkpoints import load_method
 from opendomain.methods.discover import Discover
 from opendomain.methods.gda import GDA
@@ -15,15 +21,21 @@ from opendomain.methods.srosda import SROSDA
 from opendomain.methods.uodtn import UODTN
 
 __all__ = [
+    "ABP",
+    "AOD",
     "CPMDA",
     "DAM",
     "DASVM",
     "DSM",
     "GDA",
     "GFK",
+    "OSBP",
     "SROSDA",
     "SSVM",
+    "STA",
+    "TFVAEGAN",
     "UODTN",
+    "AttributeRegressor",
     "Discover",
     "Method",
     "SourceOnly",

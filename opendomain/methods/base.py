@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import torch
 from lightning import LightningModule, Trainer
 from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
 from opendomain.contracts import FeatureSpec, Needs, Prediction, Served, TargetBatch, TrainingSet
@@ -16,6 +17,7 @@ from opendomain.labels import LabelSpace
 from opendomain.losses.extra import ExtraLoss, StepOutputs, build_extra_loss
 from opendomain.messages import InputError, keep_quiet
 from opendomain.methods.record import Record, fingerprint
+from opendomain.methods.stages import nesterov
 from opendomain.metrics.events import EventScoreboard
 from opendomain.metrics.scoreboard import LABELLED_METRICS, Answer, Scoreboard
 
@@ -35,10 +37,12 @@ class Method(LightningModule):
         self.feature_spec: FeatureSpec | None = None
         self.pairs: Tensor | None = None
         self.oracle = False
+        self.given_name: str | None = None
+        self.settings: dict[str, Any] = {}
         self.extra_terms = nn.ModuleList()
         self._pending_terms = list(extra_losses or ())
         self._training_data = ""
-        self._answers: list[tuple[Prediction, TargetBatch]] = []
+        self._evaluated: list[tuple[Prediction, TargetBatch]] = []
         self._epoch_losses: dict[tuple[str, ...], list[Tensor]] = {}
 
     def build(self, space: LabelSpace, width: int) -> None:
@@ -51,6 +55,11 @@ class Method(LightningModule):
     def forward(self, features: Tensor) -> Prediction:
         """The answer for target samples, each on its own."""
         raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        """What pages and tables call it."""
+        return self.given_name or type(self).__name__
 
     @property
     def answer(self) -> Answer:
@@ -125,6 +134,19 @@ class Method(LightningModule):
     def adam(self, lr: float, weight_decay: float = 0.0) -> torch.optim.Adam:
         return torch.optim.Adam(self.parameters(), lr=lr, weight_decay=weight_decay, fused=self.can_fuse_steps)
 
+    def decaying_sgd(self, lr: float) -> OptimizerLRScheduler:
+        """Nesterov SGD, whose rate falls to a third over the training."""
+        steps = max(self.trainer.estimated_stepping_batches, 1)
+        schedule = nesterov([{"params": list(self.parameters()), "lr": lr}], 3 / steps, self.can_fuse_steps)
+        return {"optimizer": schedule.optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def check_numbers(self, *positive: str) -> None:
+        """Saved hyperparameters may not be negative, and the named ones not 0 either."""
+        for name, value in self.hparams.items():
+            if isinstance(value, int | float):
+                least = "above 0" if name in positive else "0 or more"
+                require(value > 0 if name in positive else value >= 0, f"{name} must be {least}, not {value}.")
+
     def check_choices(self) -> None:
         """Hold the saved hyperparameters to their `Literal` types, as the command line does."""
         for name, hint in get_type_hints(type(self).__init__).items():
@@ -153,23 +175,29 @@ class Method(LightningModule):
         if self._training_data not in ("", training_data):
             raise InputError("This model was trained on other data. Make a new model to fit these.")
         self.label_space, self.feature_spec = data.label_space, data.feature_spec
+        schedule = ("max_epochs", "max_steps", "world_size", "accumulate_grad_batches", "gradient_clip_val")
+        self.settings = {"seed": torch.initial_seed()} | {name: getattr(self.trainer, name) for name in schedule}
         watched = [str(getattr(callback, "monitor", "")) for callback in self.trainer.callbacks]  # type: ignore[attr-defined]
         self.oracle |= any(name.removeprefix("val/") in LABELLED_METRICS for name in watched)
         if not self._training_data:
             self.build(data.label_space, data.feature_spec.width)
             self.initialise(data.training_set)
             self._training_data = training_data
+            if len({self.trainer.strategy.broadcast(training_data, rank) for rank in range(processes())}) > 1:
+                raise InputError("The ranks have different data. They need the same files and one feature cache.")
             self._agree_with_first_rank()
-        # Every rank keeps its buffers the same by itself, and DDP would send them all again at each step.
-        self._ddp_params_and_buffers_to_ignore = [name for name, _ in self.named_buffers()]
+        # DDP would send every buffer at each step. All but batch norm's are the same on each rank anyway.
+        self._ddp_params_and_buffers_to_ignore = [name for name, _ in self.named_buffers() if ".running_" not in name]
         self.train()
 
+    def on_train_end(self) -> None:
+        self._agree_with_first_rank()
+
     def _agree_with_first_rank(self) -> None:
-        """Each rank has initialised itself, but rounding may differ between machines, and with it a label or a pair."""
+        """What each rank has worked out on its own may differ in rounding, and with that in a label or a pair."""
         if self.trainer.world_size > 1:
-            if len({self.trainer.strategy.broadcast(self._training_data, rank) for rank in range(processes())}) > 1:
-                raise InputError("The ranks have different data. They need the same files and one feature cache.")
-            state, self.pairs = self.trainer.strategy.broadcast((self.state_dict(), self.pairs))
+            state = {name: v.cpu() if isinstance(v, Tensor) else v for name, v in self.state_dict().items()}
+            state, self.pairs = self.trainer.strategy.broadcast((state, self.pairs))
             self.load_state_dict(state)
 
     def restore(self, checkpoint: dict[str, Any]) -> None:
@@ -180,11 +208,14 @@ class Method(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.feature_spec is not None
         class_path = f"{type(self).__module__}.{type(self).__qualname__}"
-        Record(class_path, self.space, self.feature_spec, self._training_data, self.oracle).write(checkpoint)
+        Record(
+            class_path, self.space, self.feature_spec, self._training_data, self.oracle, self.given_name, self.settings
+        ).write(checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         record = Record.read(checkpoint)
         self.oracle |= record.oracle
+        self.given_name = self.given_name or record.name
         if self._trainer is not None and self.trainer.state.fn == "fit" and not self.trainer.state.finished:
             if record.training_data != self._training_data:
                 raise InputError(
@@ -192,7 +223,7 @@ class Method(LightningModule):
                 )
             return
         self.label_space, self.feature_spec = record.label_space, record.feature_spec
-        self._training_data = record.training_data
+        self._training_data, self.settings = record.training_data, record.settings
         self.build(record.label_space, record.feature_spec.width)
         # The extra losses' own parameters serve training only.
         weights = {key: value for key, value in checkpoint["state_dict"].items() if not key.startswith("extra_terms.")}
@@ -231,14 +262,14 @@ class Method(LightningModule):
     def _evaluate(self, batch: TargetBatch, batch_idx: int) -> Prediction:
         prediction = self.predict_step(batch)
         if batch_idx == 0:
-            self._answers.clear()
-        self._answers.append((prediction._replace(attributes=None, evidence=None), batch._replace(features=None)))  # type: ignore[arg-type]
+            self._evaluated.clear()
+        self._evaluated.append((prediction._replace(attributes=None, evidence=None), batch._replace(features=None)))  # type: ignore[arg-type]
         return prediction
 
     def _log_scores(self, stage: str) -> None:
         """Every rank scores all the answers."""
         data = self.served(training=self.trainer.state.fn == "fit")
-        answers, batches = zip(*self._answers, strict=True)
+        answers, batches = zip(*self._evaluated, strict=True)
         prediction, labels = joined(answers, data.target_size), joined(batches, data.target_size).labels
         scores = (
             {}
@@ -250,7 +281,7 @@ class Method(LightningModule):
             scoreboard.update(prediction, labels)
             scores |= scoreboard.compute()
         self.log_dict({f"{stage}/{name}": value for name, value in scores.items()})
-        self._answers.clear()
+        self._evaluated.clear()
 
 
 def require(condition: bool, message: str) -> None:

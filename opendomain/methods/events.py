@@ -7,7 +7,6 @@ from torch import Tensor
 
 from opendomain.contracts import UNLABELLED, Needs, Prediction, TrainingSet
 from opendomain.labels import LabelSpace
-from opendomain.methods.base import require
 from opendomain.methods.solved import SolvedMethod
 from opendomain.metrics.events import EventScoreboard
 from opendomain.nn.event_scaling import EventScaler
@@ -29,12 +28,8 @@ class EventMethod(SolvedMethod):
         raise NotImplementedError
 
     def check_settings(self, *positive: str) -> None:
-        """Numbers may not be negative, and the named ones not 0 either."""
         self.check_choices()
-        for name, value in self.hparams.items():
-            if isinstance(value, int | float):
-                least = "above 0" if (strict := name in (*positive, "cost", "target_samples")) else "0 or more"
-                require(value > 0 if strict else value >= 0, f"{name} must be {least}, not {value}.")
+        self.check_numbers(*positive, "cost", "target_samples")
 
     def build(self, space: LabelSpace, width: int) -> None:
         self.scaler, self.fitted = EventScaler(self.hparams["scaling"]), Fitted("classifiers")

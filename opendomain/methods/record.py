@@ -1,7 +1,7 @@
 """What a checkpoint holds beside the weights, as plain values that load with `weights_only=True`."""
 
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from opendomain.contracts import FeatureSpec, TrainingSet
@@ -22,6 +22,9 @@ class Record:
     feature_spec: FeatureSpec
     training_data: str
     oracle: bool
+    name: str | None = None
+    #: The seed and the schedule.
+    settings: dict[str, Any] = field(default_factory=dict)
 
     def write(self, checkpoint: dict[str, Any]) -> None:
         checkpoint[_KEY] = {"format": FORMAT, **asdict(self)}

@@ -165,10 +165,7 @@ class UODTN(Method):
             self.pairs = start.pairs()
 
     def forward(self, features: Tensor) -> Prediction:
-        probabilities = self.network(features).softmax(1)
-        confidence, label = probabilities.max(1)
-        novelty = probabilities[:, len(self.space.seen) :].sum(1) if self.gcn else 1 - confidence
-        return Prediction(label, confidence, novelty)
+        return Prediction.among_names(self.network(features), len(self.space.seen))
 
     def training_step(self, batch: PairedBatch, batch_idx: int) -> Tensor:
         return self.total_loss(*self.named_losses(batch, self.progress))

@@ -11,3 +11,8 @@ def drop_half(values: Tensor) -> Tensor:
         return dropout(values, 0.5)
     draws = torch.empty(-(-values.numel() // 8), dtype=torch.int64).random_().view(torch.uint8)
     return values * draws[: values.numel()].view(values.shape).bitwise_and_(2).to(values.dtype)
+
+
+class Dropout(torch.nn.Module):
+    def forward(self, values: Tensor) -> Tensor:
+        return drop_half(values) if self.training else values

@@ -4,11 +4,21 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import leaky_relu
 
+from opendomain.nn.dropout import Dropout
+
 _SLOPE = 0.2
 
 
 def two_layers(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.LeakyReLU(_SLOPE, inplace=True), nn.Linear(hidden, outputs))
+
+
+def normalised_layers(inputs: int, hidden: int) -> nn.Sequential:
+    """Two layers, each with batch norm and dropout."""
+    layers = (
+        (nn.Linear(size, hidden), nn.BatchNorm1d(hidden), nn.ReLU(inplace=True), Dropout()) for size in (inputs, hidden)
+    )
+    return nn.Sequential(*(part for layer in layers for part in layer))
 
 
 class JointHead(nn.Module):

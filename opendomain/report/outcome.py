@@ -67,6 +67,24 @@ class ClassResult:
     samples: list[tuple[str, float, str | None]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Origin:
+    """What runs have to share to be seeds of one experiment.
+
+    Attributes:
+        task: Its name, then ever finer marks of the data and the class split.
+        backbone: The same for the features.
+        inputs: A hash of the attributes and the class graph.
+        settings: The method's hyperparameters and schedule.
+    """
+
+    task: list[str]
+    backbone: list[str]
+    inputs: str
+    settings: dict[str, Any]
+    seed: int
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     """A pass over the target.
@@ -79,6 +97,7 @@ class Outcome:
 
     method: str
     facts: dict[str, Any]
+    origin: Origin
     oracle: bool
     target: str
     classes: list[ClassResult]
@@ -107,6 +126,7 @@ class Outcome:
             raise InputError(f"{file} is damaged: {error}.") from error
         if (version := fields.pop("format")) > FORMAT:
             raise InputError(f"{folder} has format {version}; this release reads up to {FORMAT}. Upgrade opendomain.")
+        fields["origin"] = Origin(**fields["origin"])
         fields["classes"] = [ClassResult(**one) for one in fields["classes"]]
         return cls(**fields | {"events": [EventResult(**one) for one in fields["events"]]})
 

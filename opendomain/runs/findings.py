@@ -1,8 +1,6 @@
 """From a method's predictions to what the page shows of them."""
 
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -19,22 +17,13 @@ from opendomain.metrics.functional import right_by_class
 from opendomain.report.layout import MapSample
 from opendomain.report.outcome import ClassResult, EventResult, Outcome
 from opendomain.rows import StoredRows
+from opendomain.runs.identity import origin_of, task_facts
 
 _NOVEL_SHEET, _SEEN_SHEET = 12, 6
 _MOST_SHEETS = 120  # of each kind
 _MOST_CONFUSED = 80  # a larger confusion matrix can't be read
 _ATTRIBUTES, _STANDS_OUT = 6, 0.05
 _MAP_TARGET, _MAP_SOURCE, _MAP_AXES = 700, 300, 40
-
-
-def task_facts(datamodule: DomainData, data: LoadedData) -> dict[str, Any]:
-    """The data, class split and backbone, without any path."""
-    space, spec = data.label_space, data.feature_spec
-    backbone = "local weights" if spec.backbone and Path(spec.backbone).is_absolute() else spec.backbone
-    sizes = {"seen_classes": len(space.seen), "novel_classes": space.num_novel, "target_samples": len(data.target)}
-    if data.training_set is not None:
-        sizes["source_samples"] = len(data.training_set.source)
-    return datamodule.describe() | sizes | {"backbone": backbone, "feature_width": spec.width}
 
 
 def outcome_of(
@@ -54,7 +43,8 @@ def outcome_of(
         accuracy = [(name, size, 100 * hits / size) for name, size, hits in rows if size]
         confusion = counts[counts.any(1)].tolist() if max(counts.shape) <= _MOST_CONFUSED else []
     return Outcome(
-        method=type(method).__name__,
+        method=method.title,
+        origin=origin_of(method, datamodule, data),
         facts=task_facts(datamodule, data),
         oracle=method.oracle,
         target=str(data.target_domain.origin.absolute()),

@@ -1,5 +1,6 @@
 """What a run's data was, in a form in which a change can be shown."""
 
+import json
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -7,9 +8,12 @@ from typing import Any
 import torch
 
 from opendomain.contracts import UNLABELLED
+from opendomain.datamodules.base import DomainData
 from opendomain.datamodules.loading import LoadedData
 from opendomain.features.digests import digest_of, file_digest
+from opendomain.methods.base import Method
 from opendomain.methods.record import checksum
+from opendomain.report.outcome import Origin
 from opendomain.rows import StoredRows
 
 _MOST_FOLDERS = 200
@@ -40,3 +44,31 @@ def identity_of(data: LoadedData, checkpoint: str | None) -> dict[str, Any]:
     hashes["the vocabulary"] = data.namer and list(data.namer.words)
     hashes["the checkpoint"] = checkpoint and str(file_digest(Path(checkpoint)))
     return identity | {f"hash of {name}": digest_of(value)[:10] for name, value in hashes.items()}
+
+
+def task_facts(datamodule: DomainData, data: LoadedData) -> dict[str, Any]:
+    """The data, class split and backbone, without any path."""
+    space, spec = data.label_space, data.feature_spec
+    backbone = "local weights" if spec.backbone and Path(spec.backbone).is_absolute() else spec.backbone
+    sizes = {"seen_classes": len(space.seen), "novel_classes": space.num_novel, "target_samples": len(data.target)}
+    if data.training_set is not None:
+        sizes["source_samples"] = len(data.training_set.source)
+    return datamodule.describe() | sizes | {"backbone": backbone, "feature_width": spec.width}
+
+
+def origin_of(method: Method, datamodule: DomainData, data: LoadedData) -> Origin:
+    """Features may round differently from one machine to the next, so this goes by names and counts."""
+    space, spec, facts, training = data.label_space, data.feature_spec, task_facts(datamodule, data), data.training_set
+    sizes = training and torch.bincount(training.source_labels[training.source_labels != UNLABELLED]).tolist()
+    novel = "novel not given" if space.num_novel is None else f"{space.num_novel} novel" + " named" * bool(space.novel)
+    split = digest_of([space.seen, space.novel, sizes, sorted(data.target_names), data.target_classes])[:6]
+    task = [datamodule.title + " (synthetic)" * datamodule.synthetic, f"{len(space.seen)} seen, {novel}", split]
+    steps = {key: value for key, value in spec.preprocessing.items() if key != "full_precision"}
+    backbone = [
+        facts["backbone"] or "features from files",
+        digest_of([spec.width, spec.codebook is None and spec.weights, steps, spec.frames])[:6],
+    ]
+    settings: dict[str, Any] = dict(method.hparams) | method.settings | {"data.batch_size": datamodule.batch_size}
+    inputs = digest_of([space.attribute_names, space.graph and space.graph.nodes])[:6]
+    seed = settings.pop("seed", 0)
+    return Origin(task, backbone, inputs, json.loads(json.dumps(settings, default=str)), seed)

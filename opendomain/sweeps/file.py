@@ -50,6 +50,8 @@ def sweep_from(content: dict[str, Any], extra: list[str], trials: int | None = N
     metric = content.get("metric") or {"name": LABEL_FREE, "goal": "maximize"}
     if not isinstance(metric, dict) or "name" not in metric or metric.get("goal") not in (None, "maximize", "minimize"):
         raise InputError("The sweep's `metric` needs a `name`, and a `goal` of maximize or minimize.")
+    if "target" in metric:
+        note("The metric's target is for W&B's own agent. Here the sweep runs all of its trials.")
     known = [LABEL_FREE, *METRIC_TITLES, "called_novel"]
     if (name := str(metric["name"])).rpartition("/")[2] not in known and not name.startswith("loss/"):
         raise InputError(f"Runs log no metric {name}.{suggestion(name.rpartition('/')[2], known)}")

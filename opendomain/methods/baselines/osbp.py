@@ -1,0 +1,77 @@
+"""OSBP: Saito, Yamamoto, Ushiku and Harada, "Open Set Domain Adaptation by Backpropagation", ECCV 2018.
+
+The losses are the authors'. Features are centred within each domain first, as for our other methods. The layers are
+narrower than their 1,000 units, and the steps fewer and larger.
+"""
+
+from typing import Any
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from opendomain.contracts import Needs, PairedBatch, Prediction, TrainingSet
+from opendomain.labels import LabelSpace
+from opendomain.losses import boundary_loss
+from opendomain.losses.extra import StepOutputs
+from opendomain.methods.base import Method, require
+from opendomain.nn.discriminator import reverse_gradient
+from opendomain.nn.heads import normalised_layers
+from opendomain.nn.scaling import DomainScaler
+
+LENGTH = 30.0  # of scaled features
+
+
+class OSBP(Method):
+    """A classifier with an `unknown` output holds it at one half on the target, and the features push it either way.
+
+    Args:
+        adversarial_weight: Of that term.
+        boundary: t, the probability of `unknown` that the classifier aims at.
+        hidden: The size of the two layers.
+        lr: Of Nesterov SGD.
+        batch_size: Samples a batch from each domain.
+        extra_losses: Further loss terms, each a `class_path` with optional `init_args`, `weight` and `name`.
+    """
+
+    def __init__(
+        self,
+        adversarial_weight: float = 1.0,
+        boundary: float = 0.5,
+        hidden: int = 256,
+        lr: float = 1.5e-2,
+        batch_size: int = 64,
+        extra_losses: list[dict[str, Any]] | None = None,
+    ) -> None:
+        super().__init__(Needs(batch_size), extra_losses)
+        self.save_hyperparameters()
+        self.check_numbers("hidden", "lr")
+        require(0 < boundary < 1, f"boundary must be between 0 and 1, not {boundary}.")
+
+    def build(self, space: LabelSpace, width: int) -> None:
+        self.scaler, self.embed = DomainScaler(), normalised_layers(width, self.hparams["hidden"])
+        self.classifier = nn.Linear(self.hparams["hidden"], len(space.seen) + 1)
+
+    def initialise(self, data: TrainingSet) -> None:
+        self.scaler.fit(data.source, data.target)
+
+    def forward(self, features: Tensor) -> Prediction:
+        return Prediction.with_unknown(self.classifier(self.embed(self.scaler(features, True, LENGTH))))
+
+    def training_step(self, batch: PairedBatch, batch_idx: int) -> Tensor:
+        inputs = torch.cat([self.scaler(batch.source, False, LENGTH), self.scaler(batch.target, True, LENGTH)])
+        source, target = self.embed(inputs).split([len(batch.source), len(batch.target)])
+        logits = self.classifier(source), self.classifier(target)
+        outputs = StepOutputs(batch, self.progress, source, target, *logits)
+        return self.total_loss(self.named_losses(outputs), outputs)
+
+    def named_losses(self, outputs: StepOutputs) -> dict[str, Tensor]:
+        opposed = self.classifier(reverse_gradient(outputs.target_embedding, 1.0))
+        return {
+            "classes": cross_entropy(outputs.source_logits.float(), outputs.batch.source_labels),
+            "adversarial": self.hparams["adversarial_weight"] * boundary_loss(opposed, self.hparams["boundary"]),
+        }
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return self.decaying_sgd(self.hparams["lr"])

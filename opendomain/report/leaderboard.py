@@ -1,0 +1,137 @@
+"""Runs gathered by method and task, as tables of means over seeds."""
+
+import csv
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+from opendomain.messages import InputError, listing, note, suggestion
+from opendomain.report.outcome import METRIC_TITLES, Outcome
+
+_USUAL_METRICS = ("map", "hos", "known")
+_SIZE_TOLERANCE = 0.05  # a benchmark whose target differs by more than this in size isn't the paper's data
+
+
+class Cell(NamedTuple):
+    """A published figure has no seeds."""
+
+    mean: float
+    deviation: float | None = None
+    seeds: int = 0
+
+
+class Table(NamedTuple):
+    """One metric on one backbone. A row is a name, with a cell or None for each column."""
+
+    metric: str
+    backbone: str
+    columns: list[str]
+    rows: list[tuple[str, list[Cell | None]]]
+
+
+def find_runs(places: Iterable[str | Path]) -> dict[Path, Outcome]:
+    """Each place is a run's folder, or holds some at any depth. Runs without metrics are left out."""
+    found: dict[Path, Outcome] = {}
+    for place in (Path(place).expanduser() for place in places):
+        if not (inside := list(_finished(place))):
+            raise InputError(f"{place} holds no finished run.")
+        found |= {folder.resolve(): Outcome.load(folder) for folder in inside}
+    if bare := [folder for folder, outcome in found.items() if not outcome.metrics]:
+        note(f"Left out, as their targets have no labels: {listing(bare, 3)}")
+    return {folder: outcome for folder, outcome in found.items() if outcome.metrics}
+
+
+def _finished(folder: Path) -> Iterator[Path]:
+    if Outcome.is_in(folder):
+        yield folder
+    elif (folder / "config.yaml").exists():
+        note(f"Left out, as it has not finished: {folder}")
+    elif folder.is_dir():
+        for inner in sorted(folder.iterdir()):
+            yield from _finished(inner)
+
+
+def gather(runs: dict[Path, Outcome], metrics: list[str] | None = None) -> list[Table]:
+    """By default each run's main metric."""
+    for metric in metrics or ():
+        if metric not in METRIC_TITLES:
+            raise InputError(f"There is no metric {metric}.{suggestion(metric, METRIC_TITLES)}")
+    usual = (next(name for name in (*_USUAL_METRICS, *one.metrics) if name in one.metrics) for one in runs.values())
+    rows, columns, backbones = _method_names(runs), _apart(runs, "task"), _apart(runs, "backbone")
+    tables = []
+    for metric in metrics or dict.fromkeys(usual):
+        for backbone in dict.fromkeys(backbones.values()):
+            cells: defaultdict[tuple[str, str], dict[Path, Outcome]] = defaultdict(dict)
+            for folder, outcome in runs.items():
+                if backbones[folder] == backbone and metric in outcome.metrics:
+                    cells[rows[folder], columns[folder]][folder] = outcome
+            if cells:
+                tables.append(_table(metric, backbone, cells))
+    if not tables:
+        raise InputError(f"None of these runs has {listing(metrics or ['metrics'])}.")
+    return tables
+
+
+def _table(metric: str, backbone: str, runs: dict[tuple[str, str], dict[Path, Outcome]]) -> Table:
+    cells = {place: _cell(own, metric) for place, own in runs.items()}
+    for (_, column), own in runs.items():
+        facts = next(iter(own.values())).facts
+        cells |= {(f"{name} (published)", column): Cell(value) for name, value in _published(facts, metric).items()}
+    names, columns = (list(dict.fromkeys(part)) for part in zip(*cells, strict=True))
+    rows = [(name, [cells.get((name, column)) for column in columns]) for name in names]
+    if len(columns) > 1:
+        columns.append("mean")
+        for _, row in rows:
+            means = [cell.mean for cell in row if cell]
+            row.append(Cell(statistics.mean(means)) if len(means) == len(row) else None)
+    return Table(metric, backbone, columns, rows)
+
+
+def _cell(runs: dict[Path, Outcome], metric: str) -> Cell:
+    """A seed that was run twice counts once."""
+    by_seed: dict[int, Path] = {}
+    first = next(iter(runs))
+    for folder, outcome in runs.items():
+        if outcome.origin.inputs != runs[first].origin.inputs:
+            raise InputError(f"{first} and {folder} had different attributes or graphs. Leave one of them out.")
+        if (other := by_seed.setdefault(outcome.origin.seed, folder)) != folder:
+            note(f"Left out, as it repeats {other}: {folder}")
+    values = [runs[folder].metrics[metric] for folder in by_seed.values()]
+    return Cell(statistics.mean(values), statistics.stdev(values) if len(values) > 1 else None, len(values))
+
+
+def _method_names(runs: dict[Path, Outcome]) -> dict[Path, str]:
+    """Runs of one method with different settings get those after its name."""
+    names = {}
+    for folder, outcome in runs.items():
+        own, others = outcome.origin.settings, [o.origin.settings for o in runs.values() if o.method == outcome.method]
+        marks = [f"{key} {value}" for key, value in own.items() if any(other.get(key) != value for other in others)]
+        marks += ["oracle"] * outcome.oracle
+        names[folder] = outcome.method + (f" ({', '.join(marks)})" if marks else "")
+    return names
+
+
+def _apart(runs: dict[Path, Outcome], what: str) -> dict[Path, str]:
+    """A name for each run's task or backbone. Two that differ but are called the same get what tells them apart."""
+    spellings = {folder: getattr(outcome.origin, what) for folder, outcome in runs.items()}
+    distinct = {tuple(own) for own in spellings.values()}
+    counts = Counter(own[:size] for own in distinct for size in range(1, len(own) + 1))
+    names = {}
+    for folder, own in spellings.items():
+        size = next(size for size in range(1, len(own) + 1) if counts[tuple(own[:size])] == 1)
+        names[folder] = own[0] + (f" ({', '.join(own[1:size])})" if size > 1 else "")
+    return names
+
+
+def _published(facts: dict[str, object], metric: str) -> dict[str, float]:
+    with (files(__package__) / "published.csv").open(encoding="utf-8") as stream:
+        return {
+            row["method"]: float(row[metric])
+            for row in csv.DictReader(stream)
+            if (row["benchmark"], row["task"]) == (facts["name"], facts.get("task"))
+            and row.get(metric)
+            and abs(int(str(facts["target_samples"])) / int(row["samples"]) - 1) <= _SIZE_TOLERANCE
+        }
