@@ -19,8 +19,8 @@ from opendomain import discover
 from opendomain.contracts import Needs
 from opendomain.datamodules import Folders
 from opendomain.features.cache import default_cache_dir
-from opendomain.labels import class_key
 from opendomain.metrics import SemanticRecovery
+from opendomain.names import class_key
 
 #: Each form of the target, and what is shown of it.
 FORMS = {

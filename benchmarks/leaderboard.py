@@ -55,4 +55,7 @@ if __name__ == "__main__":
         for name, content in grids.items():
             (file := arguments.folder / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
             out = arguments.folder / f"{name}-{seed}"
-            main(["sweep", str(file), f"--seed_everything={seed}", f"--out={out}", f"--jobs={arguments.jobs}"])
+            if status := main(
+                ["sweep", str(file), f"--seed_everything={seed}", f"--out={out}", f"--jobs={arguments.jobs}"]
+            ):
+                raise SystemExit(status)

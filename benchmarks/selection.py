@@ -25,8 +25,8 @@ from opendomain.contracts import Needs
 from opendomain.datamodules import Folders
 from opendomain.methods import load_method
 from opendomain.nn.scaling import DomainScaler
+from opendomain.report.history import read_history
 from opendomain.report.outcome import Outcome
-from opendomain.runs.history import read_history
 
 
 def sweep(folder: Path, trials: int, options: dict[str, Path], *more: str) -> list[Path]:

@@ -7,8 +7,9 @@ import torch
 
 from opendomain.datamodules.readers.attribute_tables import AttributeTable
 from opendomain.features.text import embed_texts
-from opendomain.labels import LabelSpace, class_key, class_numbers, class_words
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError, listing, note, suggestion
+from opendomain.names import class_key, class_numbers, class_words
 
 
 def with_table(space: LabelSpace, table: AttributeTable) -> LabelSpace:

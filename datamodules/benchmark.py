@@ -10,8 +10,9 @@ from opendomain.datamodules.checks import check_trained_classes
 from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.downloads import Download
 from opendomain.datamodules.readers.attribute_tables import AttributeTable, read_attributes
-from opendomain.labels import LabelSpace, distinct_classes
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError
+from opendomain.names import distinct_classes
 
 
 class Benchmark(DomainData):

@@ -6,8 +6,9 @@ from opendomain.contracts import Needs
 from opendomain.datamodules.domain import Domain
 from opendomain.features.backbones import Backbone
 from opendomain.features.pictures import is_picture
-from opendomain.labels import LabelSpace, class_key, wnid_in
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError, listing, suggestion
+from opendomain.names import class_key, wnid_in
 from opendomain.nn.backbone import bare_network, find_stages
 
 

@@ -10,8 +10,9 @@ from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.readers import read_domain
 from opendomain.datamodules.readers.concept_tables import PAPER_TABLE, read_concept_table
 from opendomain.files import optional_path
-from opendomain.labels import LabelSpace, SourceGroups, class_key, class_numbers, distinct_classes
+from opendomain.labels import LabelSpace, SourceGroups
 from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key, class_numbers, distinct_classes
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from opendomain.datamodules.readers.feature_files import read_features
 from opendomain.datamodules.readers.label_tables import with_label_table
 from opendomain.datamodules.video_benchmark import VideoBenchmark
 from opendomain.files import optional_path
-from opendomain.labels import class_key
 from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key
 
 
 class ConsumerVideos(VideoBenchmark):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opendomain.labels import class_key, distinct_classes
+from opendomain.names import class_key, distinct_classes
 from opendomain.rows import StoredRows
 
 

@@ -11,10 +11,11 @@ from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.readers import read_domain
 from opendomain.datamodules.readers.attribute_tables import AttributeTable, read_attributes
 from opendomain.datamodules.readers.label_tables import with_label_table
-from opendomain.datamodules.readers.tables import read_names
 from opendomain.files import optional_path
-from opendomain.labels import LabelSpace, class_key, distinct_classes
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key, distinct_classes
+from opendomain.text_tables import read_names
 
 
 class Folders(DomainData):

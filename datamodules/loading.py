@@ -26,8 +26,9 @@ from opendomain.datamodules.pictures import PictureRows, TrainingPictures, unrea
 from opendomain.features.encoder import Encoder
 from opendomain.features.images import ImageEncoder
 from opendomain.features.stages import StageStore
-from opendomain.labels import LabelSpace, class_key, class_numbers
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key, class_numbers
 from opendomain.rows import Features, StoredRows, stacked
 
 

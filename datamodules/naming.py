@@ -11,11 +11,11 @@ from torch import Tensor
 from opendomain.contracts import Vocabulary
 from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.encoding import FeatureSettings
-from opendomain.datamodules.readers.tables import read_names
 from opendomain.features.backbones import Backbone, find_backbone
 from opendomain.features.image_text import DEFAULT_IMAGE_TEXT, TextTower
 from opendomain.messages import InputError, note
 from opendomain.rows import Features
+from opendomain.text_tables import read_names
 
 NO_NAMER = "none"
 

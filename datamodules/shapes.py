@@ -16,8 +16,9 @@ from opendomain.datamodules.base import DomainData
 from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.readers.attribute_tables import AttributeTable, read_attributes
 from opendomain.datamodules.readers.trees import read_tree
-from opendomain.labels import LabelSpace, distinct_classes
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError, note
+from opendomain.names import distinct_classes
 
 COLOURS = {"red": (215, 40, 40), "green": (40, 170, 60), "blue": (45, 80, 220), "yellow": (240, 210, 40)}
 #: Each shape's corners, as distances from its centre at equal angles.

@@ -12,7 +12,8 @@ from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.downloads import WEB_PICTURES
 from opendomain.datamodules.readers import read_domain
 from opendomain.files import optional_path
-from opendomain.labels import LabelSpace, class_key, distinct_classes
+from opendomain.labels import LabelSpace
+from opendomain.names import class_key, distinct_classes
 
 _SPORTS = ("baseball", "basketball", "biking", "iceskating", "skiing", "soccer", "swimming")
 

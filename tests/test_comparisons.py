@@ -61,7 +61,7 @@ def test_each_of_aods_terms_draws_its_samples_in(train, term):
         model, data, _ = train(AOD(**weights), steps=80)
         (features, labels), seen = data.training_set[:2], data.target_labels < 4
         source = normalize(model.embed(model.scaler(features, False, 30.0)))
-        target = normalize(model.embed(model.scaler(data.target[seen], True, 30.0)))
+        target = normalize(model.embed(model.scaler(data.target[seen], False, 30.0)))
         centres, truth = class_means(source, labels, 4), data.target_labels[seen]
         gaps = {"contrast": source - centres[labels], "mapping": target - centres[truth]}
         return gaps.get(term, class_means(target, truth, 4) - centres).square().sum(1).mean()

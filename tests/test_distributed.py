@@ -2,6 +2,7 @@
 
 import os
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +17,18 @@ from opendomain.features.images import ImageEncoder
 from opendomain.methods import GDA, SROSDA, Discover, SourceOnly, load_method
 from opendomain.methods.base import Method
 from opendomain.methods.record import checksum
-from tests.helpers import SHORT, fit, flags, graph_task, picture_task, read_json, read_rows, small_uodtn, write_task
+from tests.helpers import (
+    SHORT,
+    fit,
+    flags,
+    graph_task,
+    picture_task,
+    read_json,
+    read_rows,
+    same_weights,
+    small_uodtn,
+    write_task,
+)
 from tests.processes import finish, start
 
 CPU = ("--trainer.accelerator=cpu", "--wandb.mode=disabled")
@@ -46,16 +58,19 @@ def watched(arguments):
     return main(arguments)
 
 
-def on_two(*arguments):
+def start_two(*arguments):
     """As torchrun starts them, on loopback."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free.getsockname()[1]), "WORLD_SIZE": "2"}
     place |= {"TORCHELASTIC_RUN_ID": "none", "GROUP_RANK": "0", "LOCAL_WORLD_SIZE": "2"}
-    ranks = [
+    return [
         start(*arguments, *CPU, "--trainer.devices=2", function=watched, RANK=rank, LOCAL_RANK=rank, **place)
         for rank in "01"
     ]
-    assert finish(*ranks) == [0, 0], Path("log.txt").read_text()
+
+
+def on_two(*arguments):
+    assert finish(*start_two(*arguments)) == [0, 0], Path("log.txt").read_text()
 
 
 @pytest.fixture
@@ -132,6 +147,19 @@ def test_lightnings_flags_start_the_other_process(task):
     assert finish(start(*command, "--trainer.devices=2", "--trainer.strategy=ddp")) == [0], Path("log.txt").read_text()
     (folder,) = Path("runs").iterdir()
     assert len(read_rows(folder / "predictions.csv")) == 119 and len(list(folder.glob("wandb/offline-run-*"))) == 1
+
+
+def test_a_signal_to_one_rank_saves_both_and_the_run_goes_on(task):
+    command = ("fit", "--config=experiments/methods/srosda.yaml", *flags(task), "--trainer.max_epochs=12")
+    ranks = start_two(*command, "--out=run")
+    while ranks[0].is_alive() and not Path("run/history.jsonl").exists():
+        time.sleep(0.01)
+    ranks[1].terminate()
+    assert finish(ranks[0]) == [143]
+    ranks[1].kill()
+    on_two(*command, "--out=run"), on_two(*command, "--out=whole")
+    assert "from step" in Path("log.txt").read_text()
+    assert same_weights(*(load_method(f"{run}/checkpoints/last.ckpt") for run in ("run", "whole")))
 
 
 @pytest.mark.parametrize(("samples", "ranks"), [(7, 2), (8, 4), (2, 4), (9, 4)])

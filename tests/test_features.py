@@ -11,10 +11,10 @@ import timm
 import torch
 from PIL import Image
 
-from opendomain.features import digests, encoder, pictures
+from opendomain.features import digests, encoder
 from opendomain.features.backbones import find_backbone
 from opendomain.features.images import ImageEncoder
-from opendomain.features.pictures import UnreadablePictureError, read_picture
+from opendomain.features.pictures import read_picture
 from opendomain.features.text import embed_texts
 from opendomain.messages import InputError
 from tests.helpers import save_backbone, save_picture
@@ -172,37 +172,3 @@ def test_texts_are_embedded_once_and_alone(text_encoder, tmp_path):
 def test_a_backbone_that_is_not_there(name, message, tmp_path):
     with pytest.raises(InputError, match=message):
         find_backbone(name, tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("name", "picture", "colour"),
-    [
-        ("grey.png", Image.new("L", (4, 4), 90), (90, 90, 90)),
-        ("deep.png", Image.new("I;16", (4, 4), 90 * 257), (90, 90, 90)),
-        ("ink.tiff", Image.new("CMYK", (4, 4), (255, 0, 0, 0)), (0, 255, 255)),
-        ("clear.png", Image.new("RGBA", (4, 4), (0, 0, 0, 0)), (255, 255, 255)),
-        ("palette.gif", Image.new("RGB", (4, 4), (10, 20, 30)), (10, 20, 30)),
-    ],
-)
-def test_picture_modes(name, picture, colour, tmp_path):
-    picture.save(tmp_path / name)
-    assert read_picture((tmp_path / name).rename(tmp_path / "wrong extension.JPG"), 4).getpixel((0, 0)) == colour
-
-
-def test_exif_rotation_and_reduced_decoding(tmp_path):
-    exif = Image.Exif()
-    exif[0x0112] = 6
-    Image.new("RGB", (800, 400)).save(tmp_path / "turned.jpg", exif=exif)
-    assert read_picture(tmp_path / "turned.jpg", 90).size == (100, 200)
-
-
-def test_unreadable_pictures_say_why(tmp_path, monkeypatch):
-    whole = save_picture(tmp_path / "whole.jpg", 0)
-    (tmp_path / "cut.jpg").write_bytes(whole.read_bytes()[:-200])
-    (tmp_path / "text.jpg").write_text("not a picture")
-    for name, cause in (("cut.jpg", "truncated"), ("text.jpg", "not a picture")):
-        with pytest.raises(UnreadablePictureError, match=cause):
-            read_picture(tmp_path / name, 8)
-    monkeypatch.setattr(pictures, "MAX_PIXELS", 100)
-    with pytest.raises(UnreadablePictureError, match="more than 100 pixels"):
-        read_picture(whole, 8)

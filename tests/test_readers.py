@@ -9,9 +9,10 @@ from scipy.io import savemat
 from opendomain.datamodules.attributes import with_table
 from opendomain.datamodules.readers import read_domain
 from opendomain.datamodules.readers.attribute_tables import read_attributes
-from opendomain.datamodules.readers.tables import read_names
-from opendomain.labels import LabelSpace, class_key
+from opendomain.labels import LabelSpace
 from opendomain.messages import InputError
+from opendomain.names import class_key
+from opendomain.text_tables import read_names
 
 
 def write(name, text=""):

@@ -12,7 +12,7 @@ import torch
 
 from opendomain.cli import main
 from opendomain.methods.checkpoints import read_checkpoint
-from opendomain.runs.history import read_history
+from opendomain.report.history import read_history
 from tests.helpers import SROSDA_CONFIG, UODTN_CONFIG, flags, graph_task, picture_task, write_task
 from tests.processes import finish, start
 

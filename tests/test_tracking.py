@@ -79,7 +79,7 @@ def recorded_bytes(tmp_path):
 def test_logged_out_it_records_offline_and_keeps_paths_out(fit, tmp_path):
     assert "wandb sync" in fit()
     config = {key: value for record in records() for key, value in values(record.config.update).items()}
-    assert (config["method"], config["lr"], config["trainer"]["max_epochs"]) == ("SROSDA", 1e-3, 2)
+    assert (config["method"], config["lr"], config["trainer"]["max_epochs"]) == ("SR-OSDA", 1e-3, 2)
     assert (config["data"]["seen_classes"], config["data"]["backbone"]) == (12, "local weights")
     history = [values(record.history.item) for record in records() if record.HasField("history")]
     assert sum("loss/classes" in row for row in history) == sum("val/hos" in row for row in history) == 2

@@ -17,8 +17,9 @@ from opendomain.datamodules.graphs.senses import broader_senses, possible_senses
 from opendomain.datamodules.graphs.wordnet import WordNet, find_wordnet
 from opendomain.features.text import embed_texts
 from opendomain.graph.hierarchy import reachable
-from opendomain.labels import ClassGraph, HeadRows, LabelSpace, class_key, class_words, wnid_in
+from opendomain.labels import ClassGraph, HeadRows, LabelSpace
 from opendomain.messages import InputError, listing, note, suggestion
+from opendomain.names import class_key, class_words, wnid_in
 
 _HOPS = 3  # an ImageNet class is related to a class when neither is further than this below a common ancestor
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opendomain.datamodules.readers.tables import Row, find_delimiter, headed, read_text, split_rows
 from opendomain.graph.hierarchy import grouped
-from opendomain.labels import class_key, wnid_in
 from opendomain.messages import InputError
+from opendomain.names import class_key, wnid_in
+from opendomain.text_tables import Row, find_delimiter, headed, read_text, split_rows
 
 _PARENT = ("parent", "parents", "parentclass", "hypernym", "superclass", "broader")
 _CHILD = ("child", "children", "childclass", "hyponym", "subclass", "narrower")

@@ -8,7 +8,9 @@ import numpy as np
 
 from opendomain.datamodules.readers.arrays import read_arrays
 from opendomain.datamodules.readers.feature_files import strings
-from opendomain.datamodules.readers.tables import (
+from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key
+from opendomain.text_tables import (
     Row,
     find_delimiter,
     is_number,
@@ -17,8 +19,6 @@ from opendomain.datamodules.readers.tables import (
     refuse_repeats,
     split_rows,
 )
-from opendomain.labels import class_key
-from opendomain.messages import InputError, listing, note
 
 _AWA2_MATRIX = "predicate-matrix-binary.txt"
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}

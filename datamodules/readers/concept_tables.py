@@ -2,7 +2,8 @@
 
 from pathlib import Path
 
-from opendomain.datamodules.readers.tables import (
+from opendomain.messages import InputError
+from opendomain.text_tables import (
     Row,
     content_lines,
     find_delimiter,
@@ -11,7 +12,6 @@ from opendomain.datamodules.readers.tables import (
     read_text,
     split_rows,
 )
-from opendomain.messages import InputError
 
 PAPER_TABLE = Path(__file__).with_name("gda_concepts.csv")
 

@@ -11,10 +11,10 @@ import numpy as np
 from opendomain.datamodules.domain import Domain
 from opendomain.datamodules.readers.arrays import read_arrays
 from opendomain.datamodules.readers.number_tables import holds_numbers, read_number_table
-from opendomain.datamodules.readers.tables import LABEL_HEADINGS, content_lines, read_names, read_text
 from opendomain.features.sift import codebook_digest
 from opendomain.messages import InputError, listing
 from opendomain.rows import StoredRows
+from opendomain.text_tables import LABEL_HEADINGS, content_lines, read_names, read_text
 
 _BINARY = (".npy", ".npz", ".mat")
 _FEATURES = ("features", "feats", "fts", "fea", "x", "embeddings")

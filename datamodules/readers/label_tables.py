@@ -7,7 +7,8 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from opendomain.datamodules.domain import Domain
-from opendomain.datamodules.readers.tables import (
+from opendomain.messages import InputError, listing, note
+from opendomain.text_tables import (
     LABEL_HEADINGS,
     Row,
     find_delimiter,
@@ -17,7 +18,6 @@ from opendomain.datamodules.readers.tables import (
     read_text,
     split_rows,
 )
-from opendomain.messages import InputError, listing, note
 
 _NAME_HEADINGS = ("path", "file", "filename", "name", "id", "video", "videoid", "clip", "image", "sample")
 _LABEL_HEADINGS = (*LABEL_HEADINGS, "classes", "event", "events")

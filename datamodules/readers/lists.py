@@ -7,7 +7,10 @@ from typing import NamedTuple
 
 from opendomain.csv_files import name_in
 from opendomain.datamodules.domain import Domain
-from opendomain.datamodules.readers.tables import (
+from opendomain.datamodules.readers.trees import is_sample
+from opendomain.messages import InputError, note
+from opendomain.names import class_key
+from opendomain.text_tables import (
     LABEL_HEADINGS,
     Row,
     content_lines,
@@ -15,9 +18,6 @@ from opendomain.datamodules.readers.tables import (
     read_text,
     split_rows,
 )
-from opendomain.datamodules.readers.trees import is_sample
-from opendomain.labels import class_key
-from opendomain.messages import InputError, note
 
 _PROBES = 50
 

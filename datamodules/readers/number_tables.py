@@ -6,7 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from opendomain.datamodules.readers.tables import (
+from opendomain.messages import InputError
+from opendomain.names import class_key
+from opendomain.text_tables import (
     LABEL_HEADINGS,
     content_lines,
     find_delimiter,
@@ -14,8 +16,6 @@ from opendomain.datamodules.readers.tables import (
     read_text,
     split_rows,
 )
-from opendomain.labels import class_key
-from opendomain.messages import InputError
 
 _HEAD = 1 << 18
 _MOST_LINES_ABOVE = 5

@@ -7,8 +7,8 @@ from pathlib import Path
 from opendomain.datamodules.domain import Domain
 from opendomain.features.pictures import is_picture
 from opendomain.features.videos import is_video
-from opendomain.labels import class_key
 from opendomain.messages import InputError, listing, note
+from opendomain.names import class_key
 
 _CLUTTER = {"__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini"}
 

@@ -16,11 +16,11 @@ from opendomain.datamodules import DomainData
 from opendomain.messages import InputError, keep_quiet, note
 from opendomain.methods import Method
 from opendomain.methods.checkpoints import read_checkpoint
+from opendomain.report.history import rewind_history
 from opendomain.report.outcome import Outcome
 from opendomain.runs import Tracker
 from opendomain.runs.checkpointing import LastCheckpoint
 from opendomain.runs.folder import CHECKPOINT, CONFIG, check_folder, claimed, tracking_id
-from opendomain.runs.history import rewind_history
 from opendomain.runs.identity import identity_of, task_facts
 from opendomain.runs.reporting import page_is_stale, write_report
 

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from opendomain import interrupts
+from opendomain import interrupts, slurm
 from opendomain.cli import main
 from opendomain.cli.arguments import read_arguments, read_yaml
 from opendomain.cli.options import Options
@@ -56,7 +56,11 @@ def command(name: str, options: list[str]) -> None:
                 trial.status, trial.error = "running", ""
         note(f"Sweep in {folder}. If it is stopped, the same command goes on.")
         driver = Driver(sweep, state, executor, main, group, given.seed)
-        driver.run(jobs)
+        try:
+            driver.run(jobs)
+        except interrupts.Stopped:
+            slurm.requeue()  # where the whole sweep is one job
+            raise
         _print_ranking(driver.ranking(), driver.metric_title, folder)
 
 

@@ -8,7 +8,7 @@ from torch.nn.functional import normalize, pad
 
 from opendomain.contracts import Vocabulary
 from opendomain.discovery.scene import Scene
-from opendomain.labels import class_key
+from opendomain.names import class_key
 
 SUGGESTIONS = 5
 

@@ -2,18 +2,23 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib.metadata import version
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from opendomain.features.digests import digest_of
 from opendomain.features.pictures import DECODER_VERSION
 from opendomain.features.pixels import TRANSFORM_KEYS
 from opendomain.features.weights import WEIGHT_FILES, model_file, transformers_model, weights_digest
+from opendomain.files import write_text
 from opendomain.messages import InputError, suggestion
 
 DEFAULT_BACKBONE = "resnet50.tv_in1k"
@@ -76,7 +81,7 @@ class Backbone:
         try:
             with torch.random.fork_rng(devices=[]):  # building it must not shift the seeded run that follows
                 return self._build(**arguments).eval().requires_grad_(False)
-        except (RuntimeError, OSError, TypeError, SafetensorError) as error:
+        except (RuntimeError, UnpicklingError, OSError, TypeError, SafetensorError) as error:
             raise InputError(f"The backbone {self.name} can't be loaded: {str(error).splitlines()[0]}") from error
 
 
@@ -108,6 +113,29 @@ def find_backbone(name: str, cache_dir: Path, image_size: int | None = None) -> 
 
 
 def _from_registry(name: str, cache_dir: Path, image_size: int | None) -> Backbone:
+    """What timm says of the model is kept, as importing it would be most of the wait for a run on cached features."""
+    memo = cache_dir / "backbones" / f"{digest_of([name, image_size, version('timm'), DECODER_VERSION])[:32]}.json"
+    try:
+        entry = json.loads(memo.read_bytes())
+    except (OSError, ValueError):
+        entry = _registry_entry(name, image_size)
+        with suppress(OSError):  # a read-only cache only costs time
+            write_text(memo, json.dumps(entry))
+    if entry["hub"]:
+        file = model_file(entry["hub"], entry["files"])
+    else:
+        from timm.models._hub import download_cached_file
+
+        file = Path(download_cached_file(entry["url"]))
+    # Only weights in a foreign format (.npz) need their model's own loader.
+    overlay = {"file": str(file), "custom_load": entry["custom_load"] and file.suffix == ".npz"}
+    build = partial(_timm, name, pretrained_cfg_overlay=overlay, **entry["arguments"])
+    weights = f"{entry['architecture']}:{weights_digest([file], cache_dir)}"
+    recipe = {"name": name, "arguments": entry["arguments"]}
+    return Backbone(name, weights, entry["preprocessing"], build, recipe, entry["classes"])
+
+
+def _registry_entry(name: str, image_size: int | None) -> dict[str, Any]:
     import timm
 
     try:
@@ -117,18 +145,12 @@ def _from_registry(name: str, cache_dir: Path, image_size: int | None) -> Backbo
     if settings is None or not settings.has_weights:
         hint = suggestion(name, timm.list_pretrained())
         raise InputError(f"The backbone {name} is neither a folder nor a timm model with weights.{hint}")
-    if not settings.hf_hub_id:
-        assert settings.url is not None
-        file = Path(timm.models._hub.download_cached_file(settings.url))
-    else:
-        file = model_file(settings.hf_hub_id, [settings.hf_hub_filename] if settings.hf_hub_filename else WEIGHT_FILES)
     architecture = timm.models.get_arch_name(name)
     preprocessing, arguments = _timm_input(architecture, settings.to_dict(), image_size)
-    # Only weights in a foreign format (.npz) need their model's own loader.
-    overlay = {"file": str(file), "custom_load": settings.custom_load and file.suffix == ".npz"}
-    build = partial(_timm, name, pretrained_cfg_overlay=overlay, **arguments)
-    weights, recipe = f"{architecture}:{weights_digest([file], cache_dir)}", {"name": name, "arguments": arguments}
-    return Backbone(name, weights, preprocessing, build, recipe, _head_size(settings.to_dict()))
+    files = [settings.hf_hub_filename] if settings.hf_hub_filename else WEIGHT_FILES
+    place = {"hub": settings.hf_hub_id, "files": files, "url": settings.url, "custom_load": settings.custom_load}
+    shape = {"architecture": architecture, "arguments": arguments, "classes": _head_size(settings.to_dict())}
+    return place | shape | {"preprocessing": preprocessing}
 
 
 def _head_size(settings: dict[str, Any]) -> int:

@@ -12,7 +12,7 @@ from opendomain.features.pictures import UnreadablePictureError, is_picture, rea
 from opendomain.features.videos import read_frames
 
 SIDE = 104
-_MOST_BYTES = 9_000_000  # of all of them together, as text
+_MOST_BYTES = 8_000_000  # of all of them together, as text
 
 
 def thumbnails(files: Iterable[str]) -> dict[str, str]:

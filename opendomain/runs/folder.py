@@ -26,7 +26,7 @@ from opendomain.settings import flat, refuse_differences
 Config = dict[str, Any]
 
 CHECKPOINT = Path("checkpoints/last.ckpt")
-CONFIG, HISTORY = "config.yaml", "history.jsonl"
+CONFIG = "config.yaml"
 
 _DATA = RECORDS / "data.json"
 _FREE_TO_CHANGE = ("wandb.", "report", "checkpoint_seconds", "data.cache_dir", "trainer.enable_progress_bar")

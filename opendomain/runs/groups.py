@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from opendomain.csv_files import name_cell, name_in, write_table
-from opendomain.datamodules.readers.tables import find_delimiter, read_text, split_rows
-from opendomain.labels import class_key
 from opendomain.messages import InputError, suggestion
+from opendomain.names import class_key
 from opendomain.report.outcome import Outcome
+from opendomain.text_tables import find_delimiter, read_text, split_rows
 
 GROUPS = "groups.csv"
 

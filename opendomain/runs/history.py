@@ -9,8 +9,7 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
-from opendomain.files import write_text
-from opendomain.runs.folder import HISTORY
+from opendomain.report.history import HISTORY
 
 
 class History(Logger):
@@ -41,15 +40,3 @@ class History(Logger):
         self.folder.mkdir(parents=True, exist_ok=True)
         with (self.folder / HISTORY).open("a") as stream:
             stream.write(json.dumps({"step": step, **row}) + "\n")
-
-
-def read_history(folder: Path) -> list[dict[str, Any]]:
-    """Without a last line that a kill has cut short."""
-    file = folder / HISTORY
-    return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
-
-
-def rewind_history(folder: Path, steps: int) -> None:
-    """Forget what was logged after so many steps, as those will be taken again."""
-    kept = [row for row in read_history(folder) if row["step"] < steps or "fit_seconds" in row]
-    write_text(folder / HISTORY, "".join(json.dumps(row) + "\n" for row in kept))

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from opendomain.files import write_text
 from opendomain.messages import InputError, note
+from opendomain.report.history import read_history
 from opendomain.report.layout import MapSample
 from opendomain.report.outcome import Outcome
 from opendomain.report.page import render_page
 from opendomain.report.thumbnails import thumbnails
 from opendomain.runs.groups import GROUPS, read_edits
-from opendomain.runs.history import read_history
 from opendomain.runs.samples import relocated
 
 REPORT = "report.html"

@@ -106,7 +106,7 @@ class Results(Callback):
         if outcome.metrics:
             write_text(self.folder / "metrics.json", json.dumps(outcome.metrics, indent=2) + "\n")
         write_groups(self.folder, outcome, self.edits)
-        save_samples(self.folder, data.target_domain, prediction.label.tolist())
+        save_samples(self.folder, data.target_domain.files, prediction.label.tolist())
         if (sample := map_sample(data, prediction)) is not None:
             sample.save(self.folder)
         outcome.save(self.folder)  # last, as it marks the run as finished

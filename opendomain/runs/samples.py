@@ -2,9 +2,9 @@
 
 import json
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
-from opendomain.datamodules.domain import Domain
 from opendomain.files import write_text
 from opendomain.messages import InputError
 from opendomain.report.outcome import RECORDS, Outcome
@@ -12,11 +12,11 @@ from opendomain.report.outcome import RECORDS, Outcome
 _FILE = RECORDS / "samples.json"
 
 
-def save_samples(folder: Path, target: Domain, labels: list[int]) -> None:
-    if target.files is not None:
+def save_samples(folder: Path, files: Sequence[Path] | None, labels: list[int]) -> None:
+    if files is not None:
         here = str(Path.cwd())
-        files = [os.path.join(here, file) for file in target.files[: len(labels)]]  # noqa: PTH118 (ten times as fast)
-        write_text(folder / _FILE, json.dumps({"files": files, "labels": labels}))
+        whole = [os.path.join(here, file) for file in files[: len(labels)]]  # noqa: PTH118 (ten times as fast)
+        write_text(folder / _FILE, json.dumps({"files": whole, "labels": labels}))
 
 
 def read_samples(folder: Path, outcome: Outcome, target: str | Path | None) -> list[tuple[Path, str]]:

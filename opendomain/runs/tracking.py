@@ -89,7 +89,8 @@ class Tracker(WandbLogger):
             if mode == "offline":
                 raise
             note(f"Weights & Biases refused the run, so it is recorded offline: {error}")
-            self._wandb_init["mode"] = "offline"
+            wandb.teardown()  # the refused attempt still holds the run's id
+            self._wandb_init |= {"mode": "offline", "resume": None}
             return super().experiment
 
     def log_hyperparams(self, params: Any) -> None:

@@ -1,6 +1,5 @@
 """Running a sweep's trials until there are enough, and ranking them."""
 
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import yaml
 from opendomain.csv_files import name_cell, write_table
 from opendomain.files import write_text
 from opendomain.messages import note
+from opendomain.report.history import read_history
 from opendomain.report.outcome import LABEL_FREE, Outcome
 from opendomain.sweeps.executors import Command, Executor, Work
 from opendomain.sweeps.file import Sweep, shown
@@ -95,8 +95,7 @@ class Driver:
 
 def _score(folder: Path, metric: str) -> float | None:
     """The last value that was logged."""
-    rows = [json.loads(line) for line in (folder / "history.jsonl").read_text().splitlines()]
-    outcome = Outcome.load(folder)
+    rows, outcome = read_history(folder), Outcome.load(folder)
     final = {LABEL_FREE: outcome.label_free} | outcome.metrics
     return final.get(metric.removeprefix("test/"), next((row[metric] for row in rows[::-1] if metric in row), None))
 

@@ -64,7 +64,7 @@ def sweep_from(content: dict[str, Any], extra: list[str], trials: int | None = N
     }
     count = content.get("run_cap") if trials is None else trials
     if count is not None and not (isinstance(count, int) and count > 0):
-        raise InputError(f"The number of trials must be 1 or more, not {count}.")
+        raise InputError(f"The number of trials must be a whole number of 1 or more, not {count!r}.")
     if method == "grid":
         if loose := [key for key, one in parameters.items() if one.choices is None]:
             raise InputError(f"A grid needs a list of `values` for {loose[0]}.")

@@ -1,6 +1,6 @@
 """OSBP: Saito, Yamamoto, Ushiku and Harada, "Open Set Domain Adaptation by Backpropagation", ECCV 2018.
 
-The losses are the authors'. Features are centred within each domain first, as for our other methods. The layers are
+The losses are the authors'. Both domains' features are centred on the source's mean first. The layers are
 narrower than their 1,000 units, and the steps fewer and larger.
 """
 
@@ -57,10 +57,10 @@ class OSBP(Method):
         self.scaler.fit(data.source, data.target)
 
     def forward(self, features: Tensor) -> Prediction:
-        return Prediction.with_unknown(self.classifier(self.embed(self.scaler(features, True, LENGTH))))
+        return Prediction.with_unknown(self.classifier(self.embed(self.scaler(features, False, LENGTH))))
 
     def training_step(self, batch: PairedBatch, batch_idx: int) -> Tensor:
-        inputs = torch.cat([self.scaler(batch.source, False, LENGTH), self.scaler(batch.target, True, LENGTH)])
+        inputs = self.scaler(torch.cat([batch.source, batch.target]), False, LENGTH)
         source, target = self.embed(inputs).split([len(batch.source), len(batch.target)])
         logits = self.classifier(source), self.classifier(target)
         outputs = StepOutputs(batch, self.progress, source, target, *logits)

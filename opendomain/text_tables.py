@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-from opendomain.labels import class_key, distinct_classes
 from opendomain.messages import InputError
+from opendomain.names import class_key, distinct_classes
 
 LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "species", "target", "y")
 
@@ -94,7 +94,7 @@ def read_names(path: Path, repeats: bool = False) -> list[str]:
     lines = content_lines(read_text(path))
     if all(re.fullmatch(r"\d+\t.+", line) for _, line in lines):
         lines = [(number, line.partition("\t")[2]) for number, line in lines]
-    names = [line.strip(" \t,;").removeprefix('"').removesuffix('"') for _, line in lines]
+    names = [line.strip(" \t,;").removeprefix('"').removesuffix('"').strip() for _, line in lines]
     names = [name for name in names if name]
     if not names:
         raise InputError(f"{path} holds no class name. Expected one name a line.")

@@ -1,0 +1,21 @@
+"""A run's own record of what it has logged."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from opendomain.files import write_text
+
+HISTORY = "history.jsonl"
+
+
+def read_history(folder: Path) -> list[dict[str, Any]]:
+    """Without a last line that a kill has cut short."""
+    file = folder / HISTORY
+    return [json.loads(line) for line in file.read_text().split("\n")[:-1]] if file.exists() else []
+
+
+def rewind_history(folder: Path, steps: int) -> None:
+    """Forget what was logged after so many steps, as those will be taken again."""
+    kept = [row for row in read_history(folder) if row["step"] < steps or "fit_seconds" in row]
+    write_text(folder / HISTORY, "".join(json.dumps(row) + "\n" for row in kept))
