@@ -52,8 +52,8 @@ def is_plain_jpeg(stream: BinaryIO) -> bool:
 
 
 def _as_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode == "F" and np.nanmax(picture) <= 1:  # Pillow would round these to black
-        picture = Image.fromarray((np.nan_to_num(picture).clip(min=0) * 255).round().astype(np.uint8))
+    if picture.mode == "F" and (values := np.nan_to_num(np.asarray(picture))).max() <= 1:  # Pillow would round these to black
+        picture = Image.fromarray((values.clip(min=0) * 255).round().astype(np.uint8))
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
         picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))
     if picture.has_transparency_data:
