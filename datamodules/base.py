@@ -201,7 +201,7 @@ class DomainData(LightningDataModule):
             trainer.global_rank,
             trainer.world_size,
             getattr(trainer.lightning_module, "pairs", None),
-            lambda: trainer.fit_loop.epoch_loop.batch_progress.current.completed,
+            lambda: 0 if trainer.state.finished else trainer.fit_loop.epoch_loop.batch_progress.current.completed,
         )
         return loader if data.pictures is None else PictureLoader(loader, data.pictures)
 

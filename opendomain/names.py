@@ -20,7 +20,7 @@ def class_words(name: str) -> str:
 @cache
 def class_key(name: str) -> str:
     """What two spellings of one class have in common. Classes are joined by this, never by position."""
-    key = re.sub(r"(?<!\d) | (?!\d)", "", class_words(name))
+    key = re.sub(r"(?<!\d) | (?!\d)", "", class_words(name).removesuffix("."))
     return _ALIASES.get(key, key)
 
 

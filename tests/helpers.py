@@ -63,13 +63,14 @@ def save_video(file, frames, codec=None, keys_every=10, rotation=0, aspect=None,
     file.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(file), "w", options=options) as container:
         stream = container.add_stream(codec or {".webm": "libvpx", ".avi": "mpeg4"}.get(file.suffix, "libx264"), 10)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.gop_size, stream.bit_rate, stream.thread_count = keys_every, 400_000, 1
-        stream.options = {"sc_threshold": "0"} if stream.name == "libx264" else {}
+        coder = stream.codec_context
+        coder.height, coder.width = frames[0].shape[:2]
+        coder.gop_size, coder.bit_rate, coder.thread_count = keys_every, 400_000, 1
+        coder.options = {"sc_threshold": "0"} if coder.name == "libx264" else {}
         if rotation:
             stream.set_display_rotation(rotation)
         if aspect:
-            stream.codec_context.sample_aspect_ratio = Fraction(aspect)
+            coder.sample_aspect_ratio = Fraction(aspect)
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
         container.mux(stream.encode())

@@ -89,6 +89,14 @@ def test_a_changed_picture_is_noticed_though_its_size_and_time_are_kept(encode, 
     assert np.array_equal(encode(files)[0], before[1])
 
 
+def test_an_untouched_file_is_hashed_once(encode, files, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_NS", 0)
+    hashed, whole = [], digests.hashlib.file_digest
+    monkeypatch.setattr(digests.hashlib, "file_digest", lambda *given: hashed.append(given[0].name) or whole(*given))
+    encode(files)
+    assert [hashed.count(str(file)) for file in files] == [1] * len(files)
+
+
 def test_a_picture_that_changes_during_extraction_is_not_cached(files, backbone, monkeypatch, tmp_path):
     monkeypatch.setattr(encoder, "read_picture", lambda file, side: read_picture(save_picture(file, 99), side))
     rows, unreadable = ImageEncoder(find_backbone(str(backbone), tmp_path), tmp_path).encode(files[:1])

@@ -23,6 +23,7 @@ def write(name, text=""):
 
 
 def test_spellings_of_a_class():
+    assert class_key("Carex sp.") == class_key("carex_sp")
     assert (
         len(set(map(class_key, ["panda", "giant+panda", "Giant Panda", "giant_panda-n02510455", "giant-panda"]))) == 1
     )
@@ -119,6 +120,11 @@ def feature_files():
         write("h_classes.txt", "pig\ncow"),
     )
     return ["g.csv", "h.csv", "a.npz", "b.npz", "c.npy", "d.mat", "xlsa/res101.mat", "e_feats.csv", "f.csv"]
+
+
+def test_a_class_may_be_called_as_a_heading_is():
+    np.save("a.npy", FEATURES), write("a_labels.txt", "target\nclutter\ntarget\n")
+    assert read_domain(Path("a.npy")).labels == ["target", "clutter", "target"]
 
 
 def test_feature_files():

@@ -44,6 +44,14 @@ def test_frames_are_evenly_spaced(tmp_path, name, keys_every):
     assert all(-1 <= wanted - number <= 10 for wanted, number in zip(range(10, 160, 20), found, strict=True)), found
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    file = save_video(tmp_path / "a.avi", counter(40))
+    clean = numbers(read_frames(file, EIGHT, 100))
+    assert b"Lavf" in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(b"Lavf", "Café".encode("latin-1")))
+    assert numbers(read_frames(file, EIGHT, 100)) == clean
+
+
 @pytest.mark.parametrize(("keys_every", "most"), [(20, 8), (1000, 800)])
 def test_no_more_is_decoded_than_has_to_be(tmp_path, monkeypatch, keys_every, most):
     decoded, original = [], videos._decoded

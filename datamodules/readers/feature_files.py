@@ -120,7 +120,7 @@ def _column(path: Path, arrays: Mapping[str, np.ndarray], keys: Sequence[str]) -
 
 def _read_column(path: Path, headings: Sequence[str]) -> list[str]:
     cells = [line.strip(',;"') for _, line in content_lines(read_text(path))]
-    headed = cells and cells[0].lower() in (*headings, *LABEL_HEADINGS, "path")
+    headed = cells and cells[0].lower() in (*headings, *LABEL_HEADINGS, "path") and cells[0] not in cells[1:]
     cells = cells[1:] if headed else cells
     # `numpy.savetxt` writes the label 3 as 3.000000000000000000e+00.
     return [str(int(float(cell))) if re.fullmatch(r"-?\d+\.\d+e\+\d+|-?\d+\.0+", cell) else cell for cell in cells]

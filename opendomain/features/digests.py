@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from opendomain.files import replacing
@@ -41,16 +42,14 @@ def _folder_digests(files: list[Path], memo: Path, pool: ThreadPoolExecutor) -> 
     changed: dict[Path, str | None] = {}
     for file in files:
         try:
-            stat = file.stat()
+            stamp = _stamp(file)
         except OSError as error:
             digests[file] = error
             continue
-        # `cp -p` and `rsync` restore the modification time, but nothing can restore the change time.
-        stamp = f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}"
         if (entry := known.get(file.name)) and entry[0] == stamp:
             digests[file] = entry[1]
         else:
-            changed[file] = stamp if time.time_ns() - stat.st_ctime_ns > _SETTLED_NS else None
+            changed[file] = stamp
     digests.update(zip(changed, pool.map(file_digest, changed), strict=True))
     settled = {f.name: [stamp, digests[f]] for f, stamp in changed.items() if stamp and isinstance(digests[f], str)}
     if settled:
@@ -61,7 +60,20 @@ def _folder_digests(files: list[Path], memo: Path, pool: ThreadPoolExecutor) -> 
 
 def file_digest(file: Path) -> str | OSError:
     try:
-        with file.open("rb") as stream:
-            return hashlib.file_digest(stream, "sha256").hexdigest()
+        return _hashed(file, _stamp(file) or object())
     except OSError as error:
         return error
+
+
+def _stamp(file: Path) -> str | None:
+    """`cp -p` and `rsync` restore the modification time, but nothing can restore the change time."""
+    stat = file.stat()
+    settled = time.time_ns() - stat.st_ctime_ns > _SETTLED_NS
+    return f"{stat.st_ino} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}" if settled else None
+
+
+@lru_cache(1 << 16)
+def _hashed(file: Path, _version: object) -> str:
+    """A long video is read whole for its key, and not again to see that it hasn't changed meanwhile."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -52,7 +52,7 @@ def is_plain_jpeg(stream: BinaryIO) -> bool:
 
 
 def _as_rgb(picture: Image.Image) -> Image.Image:
-    if picture.mode == "F" and (values := np.nan_to_num(np.asarray(picture))).max() <= 1:  # Pillow would round these to black
+    if picture.mode == "F" and (values := np.nan_to_num(np.asarray(picture))).max() <= 1:  # Pillow would make it black
         picture = Image.fromarray((values.clip(min=0) * 255).round().astype(np.uint8))
     if picture.mode.startswith("I"):  # Pillow would clip 16-bit grey at 255
         picture = Image.fromarray((np.asarray(picture).clip(0, 65535) >> 8).astype(np.uint8))

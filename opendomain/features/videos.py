@@ -58,7 +58,7 @@ def read_frames(video: Path, positions: Sequence[float], least_side: int) -> lis
     import av
 
     try:
-        with av.open(f"file:{video.absolute()}", container_options=_OPTIONS, metadata_errors="ignore") as container:
+        with av.open(f"file:{video.absolute()}", container_options=_OPTIONS) as container:
             stream = container.streams.best("video")
             if stream is None or stream.disposition & stream.disposition.attached_pic:
                 raise UnreadablePictureError("it has no video stream")
@@ -68,11 +68,11 @@ def read_frames(video: Path, positions: Sequence[float], least_side: int) -> lis
 
 
 def _frames_at(container: Any, stream: Any, positions: Sequence[float]) -> Iterator[Any]:
-    if stream.codec_context is None:
+    if (codec := stream.codec_context) is None:
         raise UnreadablePictureError("there is no decoder for its video stream")
-    if stream.width * stream.height > MAX_PIXELS:
+    if codec.width * codec.height > MAX_PIXELS:
         raise UnreadablePictureError(f"its frames have more than {MAX_PIXELS:,} pixels")
-    stream.thread_count = 1  # each core has a video of its own
+    codec.thread_count = 1  # each core has a video of its own
     first, last = _extent(container, stream)
     times = [first + round(position * (last - first)) for position in positions]
     near = (last - first) / max(_NEAR, 2 * len(times))

@@ -58,7 +58,7 @@ class FeatureGenerator(Method):
         return Prediction.among_names(logits, len(self.space.seen))
 
     def on_train_end(self) -> None:
-        """The classifier learns from the source and, if starred, from generated features of the novel classes."""
+        """The classifier learns from the source and, if starred, from generated novel classes, each class alike."""
         data, seen = self.served(training=True).training_set, len(self.space.seen)
         assert data is not None
         rows = torch.zeros_like(self.fitted.get_buffer("rows"), requires_grad=True)
@@ -69,7 +69,8 @@ class FeatureGenerator(Method):
                 real = self.scaled(data.source[chosen].to(self.device))
                 features = torch.cat([self.view(real), self.view(self.generate(self.attributes[novel]))])
                 labels = torch.cat([data.source_labels[chosen].to(self.device), novel])
-            for batch in torch.randint(len(labels), (_STEPS, _BATCH), device=self.device):
+            odds = 1 / labels.bincount()[labels]
+            for batch in odds.multinomial(_STEPS * _BATCH, replacement=True).view(_STEPS, _BATCH):
                 cross_entropy(classify(features[batch], rows), labels[batch]).backward()
                 optimizer.step()
                 optimizer.zero_grad()
