@@ -43,7 +43,8 @@ lint: $(READY)
 	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache opendomain
 
 bench: $(READY)
-	$(BIN)/python benchmarks/everything.py
+	$(BIN)/python benchmarks/methods.py
+	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/discovery_speed.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/extraction.py

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 import yaml
 from accuracy import TASKS
-from measuring import run_command
+from measuring import run_command, seconds_training
 from sklearn.metrics import adjusted_mutual_info_score
 from torch.nn.functional import normalize
 
@@ -25,7 +25,6 @@ from opendomain.contracts import Needs
 from opendomain.datamodules import Folders
 from opendomain.methods import load_method
 from opendomain.nn.scaling import DomainScaler
-from opendomain.report.history import read_history
 from opendomain.report.outcome import Outcome
 
 
@@ -36,7 +35,7 @@ def sweep(folder: Path, trials: int, options: dict[str, Path], *more: str) -> li
     cost = run_command("sweep", file, f"--out={folder}", f"--trials={trials}", "--data=Folders", *flags, *more)
     runs = sorted((folder / "trials").iterdir())
     if new:
-        training = sum(row.get("fit_seconds", 0) for run in runs for row in read_history(run))
+        training = seconds_training(folder)
         print(f"{folder.name}: {cost.seconds:.0f} s, {1 - training / cost.seconds:.0%} outside training", flush=True)
     return runs
 

@@ -16,6 +16,7 @@ from opendomain.metrics.events import MeanAveragePrecision, average_precision
 from opendomain.solvers import gda, svm
 from opendomain.solvers.geodesic import geodesic_map
 from opendomain.solvers.groups import EventData, event_groups, source_groups
+from opendomain.solvers.products import symmetric_product
 from opendomain.solvers.simplex import minimise_on_simplex
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
@@ -241,3 +242,8 @@ def test_dasvm_follows_a_turned_target():
     machines = source_groups(data, 1.0)[1][-1].classifier, DASVM().classifiers(data)[1]
     errors = [int(((svm.with_ones(data.target) @ machine > 0) != labels).sum()) for machine in machines]
     assert errors[1] < errors[0] / 2
+
+
+def test_a_symmetric_product_of_several_blocks_is_the_plain_one():
+    points, weights = torch.randn(40, 600, dtype=torch.float64), torch.rand(40, 1, dtype=torch.float64)
+    assert torch.allclose(symmetric_product(points, weights * points), points.T @ (weights * points))

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from opendomain.messages import InputError, listing, note, suggestion
 from opendomain.report.outcome import METRIC_TITLES, Outcome
@@ -105,9 +105,12 @@ def _cell(runs: dict[Path, Outcome], metric: str) -> Cell:
 
 def _method_names(runs: dict[Path, Outcome]) -> dict[Path, str]:
     """Runs of one method with different settings get those after its name."""
+    distinct: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    for outcome in runs.values():
+        distinct[outcome.method][repr(outcome.origin.settings)] = outcome.origin.settings
     names = {}
     for folder, outcome in runs.items():
-        own, others = outcome.origin.settings, [o.origin.settings for o in runs.values() if o.method == outcome.method]
+        own, others = outcome.origin.settings, distinct[outcome.method].values()
         marks = [f"{key} {value}" for key, value in own.items() if any(other.get(key) != value for other in others)]
         marks += ["oracle"] * outcome.oracle
         names[folder] = outcome.method + (f" ({', '.join(marks)})" if marks else "")

@@ -10,10 +10,12 @@ minimum over one of ỹ, W and a, so J never rises.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby
 
 import torch
 from torch import Tensor
 
+from opendomain.solvers.products import symmetric_product
 from opendomain.solvers.simplex import minimise_on_simplex
 
 #: From the scores, a column for each event, to the ỹ that minimises J within a fixed set.
@@ -39,9 +41,8 @@ class Curvature:
 
     def __init__(self, pictures: Tensor, of_target: Tensor, weights: Weights) -> None:
         self.pictures = pictures
-        values, self.axes = torch.linalg.eigh(
-            of_target.addmm(pictures.T, pictures, alpha=weights.labelled / len(pictures))
-        )
+        of_pictures = symmetric_product(pictures, pictures)
+        values, self.axes = torch.linalg.eigh(of_target.add(of_pictures, alpha=weights.labelled / len(pictures)))
         self.values = values * (values > 1e-12 * values[-1])
 
 
@@ -50,7 +51,7 @@ def target_curvature(target: Tensor, laplacian: Tensor | None, weights: Weights)
     weighted = weights.target * target
     if laplacian is not None:
         weighted += weights.smoothness * (laplacian @ target)
-    return target.T @ weighted / len(target)
+    return symmetric_product(target, weighted) / len(target)
 
 
 class Event:
@@ -97,12 +98,20 @@ class Event:
 
 
 def scores_of(events: Sequence[Event], target: Tensor) -> Tensor:
-    return target @ torch.stack([event.curvature.axes @ (event.columns @ event.mix) for event in events], 1)
+    along_axes = torch.stack([event.columns @ event.mix for event in events])
+    return target @ _turned(events, along_axes, back=True).T
 
 
 def set_pseudo_labels(events: Sequence[Event], target: Tensor, labels: Tensor) -> None:
-    for event, moment in zip(events, labels.T @ target / len(target), strict=True):
-        event.linear = event.of_pictures + event.weights.pseudo / 2 * (moment @ event.curvature.axes)
+    for event, moment in zip(events, _turned(events, labels.T @ target / len(target), back=False), strict=True):
+        event.linear = event.of_pictures + event.weights.pseudo / 2 * moment
+
+
+def _turned(events: Sequence[Event], rows: Tensor, back: bool) -> Tensor:
+    """Each event's row onto its axes, or back from them. Axes that events share are read once."""
+    shared = [(curvature.axes, len(list(own))) for curvature, own in groupby(event.curvature for event in events)]
+    parts = zip(shared, rows.split([count for _, count in shared]), strict=True)
+    return torch.cat([part @ (axes.T if back else axes) for (axes, _), part in parts])
 
 
 def begin(events: Sequence[Event], target: Tensor, label: float) -> Tensor:

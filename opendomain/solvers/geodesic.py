@@ -1,15 +1,17 @@
 """The geodesic flow kernel (Gong, Shi, Sha and Grauman, CVPR 2012)."""
 
 import torch
+from scipy.linalg import eigh
 from torch import Tensor
+
+from opendomain.solvers.products import symmetric_product
 
 
 def principal_axes(points: Tensor, count: int) -> Tensor:
     """As columns, in float64."""
-    from sklearn.decomposition import PCA
-
-    search = PCA(count, iterated_power=20, n_oversamples=30, random_state=0)
-    return torch.from_numpy(search.fit(points.double().numpy()).components_.T.copy())
+    centred, width = points - points.mean(0), points.shape[1]
+    scatter = symmetric_product(centred, centred).double().numpy()
+    return torch.from_numpy(eigh(scatter, subset_by_index=(width - count, width - 1))[1]).flip(1)
 
 
 def geodesic_map(source_axes: Tensor, target_axes: Tensor) -> Tensor:

@@ -13,6 +13,7 @@ from opendomain.solvers.svm import linear_svms
 
 NEGATIVES = 300
 _CLUSTERS, _CLUSTER_SIZE = 4, 10
+_CLUSTERED = 512  # of an event's pictures, whose order is as good as random, place its clusters
 
 
 class EventData(NamedTuple):
@@ -116,7 +117,9 @@ def _against_others(data: EventData, number: int, rows: Tensor, others: Tensor, 
 def _clusters(data: EventData, event: int, cost: float) -> list[Group]:
     """The event's own pictures, largest cluster first."""
     rows, others = (data.labels == event).nonzero()[:, 0], data.labelled & (data.labels != event)
-    labels, _ = kmeans(normalize(data.source[rows]), max(1, min(_CLUSTERS, len(rows) // _CLUSTER_SIZE)))
+    points = normalize(data.source[rows])
+    _, centres = kmeans(points[:_CLUSTERED], max(1, min(_CLUSTERS, len(rows) // _CLUSTER_SIZE)))
+    labels = (points @ centres.T).argmax(1)
     clusters = sorted((rows[labels == label] for label in labels.unique()), key=len, reverse=True)
     first = len(data.layout.domains + data.layout.concepts)
     return [_against_others(data, number, cluster, others, cost) for number, cluster in enumerate(clusters, first)]

@@ -13,6 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from opendomain.solvers.products import symmetric_product
+
 _KERNEL_SAMPLES = 12_000  # beyond this many, their inner products take over a gigabyte
 
 
@@ -24,7 +26,7 @@ def linear_svms(points: Tensor, problems: Sequence[Tensor], cost: float = 1.0) -
     """A row for each problem, which marks its positive points."""
     if len(points) > _KERNEL_SAMPLES:
         return torch.stack([_primal_svm(points, positive, cost) for positive in problems])
-    kernel = (points @ points.T).double().numpy()
+    kernel = symmetric_product(points.T, points.T).double().numpy()
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return torch.stack(list(pool.map(lambda positive: kernel_svm(points, kernel, positive, cost), problems)))
 
