@@ -40,10 +40,8 @@ def pictures(folder: Path) -> None:
         source, target, run = (folder / size / name for name in ("source", "target", "run"))
         for side, files in ((source, _DISTINCT), (target, count)):
             for number in range(files):
-                (file := side / f"class {number % _CLASSES}" / f"{number}.jpg").parent.mkdir(
-                    parents=True, exist_ok=True
-                )
-                file.symlink_to(drawn[number % _DISTINCT])
+                (kind := side / f"class {number % _CLASSES}").mkdir(parents=True, exist_ok=True)
+                (kind / f"{number}.jpg").symlink_to(drawn[number % _DISTINCT])
         measure(_discover, source, target, run)
         costs = measure(command_line, "report", run), measure(write_report, run)
         show("`report`", size, *costs, "decoding its pictures", measure(_decode_sheets, run))

@@ -52,10 +52,8 @@ def fit_by_command(method: str, task: Task, out: Path | None = None) -> None:
 def fit_by_trainer(method: str, task: Task) -> None:
     config = read_yaml(f"experiments/methods/{method}.yaml")["model"]
     model = resolve_name(config["class_path"])(**config.get("init_args", {}))
-    data, length = (
-        Folders(**task, cache_dir=fresh(task)),
-        {"max_steps": STEPS} if method in STEPPED else {"max_epochs": 1},
-    )
+    data = Folders(**task, cache_dir=fresh(task))
+    length = {"max_steps": STEPS} if method in STEPPED else {"max_epochs": 1}
     trainer = Trainer(**length, limit_val_batches=0, precision=fastest_precision(), devices=1, **QUIET)
     trainer.fit(model, data)
     trainer.predict(model, data, return_predictions=False)

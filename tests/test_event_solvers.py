@@ -176,8 +176,9 @@ def test_the_geodesic_kernel_is_the_integral_along_the_path(shared):
     torch.testing.assert_close(found @ found.T, (path @ path.mT).mean(0), atol=1e-6, rtol=0)
 
 
-@pytest.mark.parametrize(("most", "tolerance"), [(1000, 5e-3), (10, 0.2)])
+@pytest.mark.parametrize(("most", "tolerance"), [(1000, 5e-3), (299, 5e-3), (10, 0.2)])
 def test_linear_svms_are_libsvms(monkeypatch, most, tolerance):
+    """Whole, on a growing subset, and by LIBLINEAR."""
     monkeypatch.setattr(svm, "_KERNEL_SAMPLES", most)
     points = torch.randn(300, 4)
     positive = points[:, 0] + torch.randn(300) > 0.5

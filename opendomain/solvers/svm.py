@@ -16,6 +16,7 @@ from torch.nn.functional import pad
 from opendomain.solvers.products import symmetric_product
 
 _KERNEL_SAMPLES = 12_000  # beyond this many, their inner products take over a gigabyte
+_TOLERANCE = 1e-3  # LIBSVM's own, on a margin
 
 
 def with_ones(points: Tensor) -> Tensor:
@@ -25,10 +26,15 @@ def with_ones(points: Tensor) -> Tensor:
 def linear_svms(points: Tensor, problems: Sequence[Tensor], cost: float = 1.0) -> Tensor:
     """A row for each problem, which marks its positive points."""
     if len(points) > _KERNEL_SAMPLES:
-        return torch.stack([_primal_svm(points, positive, cost) for positive in problems])
-    kernel = symmetric_product(points.T, points.T).double().numpy()
+        return torch.stack([_large_svm(points, positive, cost) for positive in problems])
+    kernel = inner_products(points).numpy()
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         return torch.stack(list(pool.map(lambda positive: kernel_svm(points, kernel, positive, cost), problems)))
+
+
+def inner_products(points: Tensor) -> Tensor:
+    """In float64, as LIBSVM takes them."""
+    return symmetric_product(points.T, points.T).double()
 
 
 def kernel_svm(
@@ -63,6 +69,19 @@ def kernel_svr(kernel: Tensor, wanted: Tensor, cost: float, epsilon: float) -> R
     coefficients[machine.support_] = torch.from_numpy(machine.dual_coef_.ravel().copy())
     dual = coefficients @ (wanted - kernel @ coefficients / 2) - epsilon * coefficients.abs().sum()
     return Regression(coefficients, float(machine.intercept_[0]), float(dual))
+
+
+def _large_svm(points: Tensor, positive: Tensor, cost: float) -> Tensor:
+    """On a subset that takes in the points inside its margin until there are none, which makes it the whole's SVM."""
+    few = _KERNEL_SAMPLES // 24 + 1
+    rows = torch.cat([side.nonzero()[:few, 0] for side in (positive, ~positive)])
+    while len(rows) <= _KERNEL_SAMPLES:
+        machine = kernel_svm(chosen := points[rows], inner_products(chosen).numpy(), positive[rows], cost)
+        margins = (torch.where(positive, 1, -1) * (points @ machine[:-1] + machine[-1])).index_fill_(0, rows, 1)
+        if not (inside := int((margins < 1 - _TOLERANCE).sum())):
+            return machine
+        rows = torch.cat([rows, margins.topk(min(inside, len(rows)), largest=False).indices])
+    return _primal_svm(points, positive, cost)
 
 
 def _primal_svm(points: Tensor, positive: Tensor, cost: float) -> Tensor:

@@ -8,8 +8,7 @@ from torch import Tensor
 from opendomain.methods.events import EventMethod
 from opendomain.nn.event_scaling import Scaling
 from opendomain.solvers.groups import EventData, draw
-from opendomain.solvers.products import symmetric_product
-from opendomain.solvers.svm import kernel_svm, with_ones
+from opendomain.solvers.svm import inner_products, kernel_svm
 
 _LEAST_COST, _MOST_TARGET_COST = 0.01, 0.5  # C* and τ, as shares of C
 _LEFT_OVER = 0.03  # β
@@ -51,7 +50,7 @@ class DASVM(EventMethod):
     def _adapt(self, source: Tensor, source_sides: Tensor, target: Tensor) -> Tensor:
         ramp, points = self.hparams["ramp"], torch.cat([source, target])
         per_round = self.hparams["per_round"] or max(3, math.ceil(len(source) / (4 * ramp)))
-        kernel, in_source = symmetric_product(points.T, points.T).double(), torch.arange(len(points)) < len(source)
+        kernel, in_source = inner_products(points), torch.arange(len(points)) < len(source)
         sides = torch.cat([source_sides, source_sides.new_zeros(len(target))])  # 0 for a point that isn't in use
         age = torch.zeros(len(points))
         for number in range(3 * ramp):
@@ -61,7 +60,7 @@ class DASVM(EventMethod):
             machine = kernel_svm(
                 points[used], kernel[used[:, None], used].numpy(), sides[used] > 0, self.hparams["cost"], costs[used]
             )
-            scores = with_ones(points) @ machine
+            scores = points @ machine[:-1] + machine[-1]
             flipped = ~in_source & (sides * scores < 0)
             waiting = ~in_source & (sides == 0) & (scores.abs() <= 1)
             settled = max(flipped.sum(), waiting.sum()) <= math.ceil(_LEFT_OVER * len(target))
