@@ -51,7 +51,8 @@ def export_onnx(run: str | Path, file: str | Path | None = None, backbone: str |
     place, method = place or folder / "model.onnx", load_method(folder / CHECKPOINT)
     classes = list(method.prediction_names)
     edits, (model, example) = read_edits(folder, classes), _whole_model(method, backbone)
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for name in ("torch.onnx", "onnxscript"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with torch.no_grad(), warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model.eval(),
