@@ -81,6 +81,12 @@ def test_a_target_of_a_few_samples_gets_answers(tmp_path, sizes):
     assert torch.equal(label.clamp(max=SEEN), truth)
 
 
+@pytest.mark.parametrize(("each_seen", "doubted"), [(20, False), (2, True)])
+def test_a_target_that_seems_nearly_all_novel_casts_doubt_on_the_features(tmp_path, capsys, each_seen, doubted):
+    solve(tmp_path, [each_seen] * SEEN + [30] * 4)
+    assert ("seems novel" in capsys.readouterr().err) == doubted
+
+
 def test_sensitivity_moves_the_verdict(tmp_path):
     shares = [(solve(tmp_path, [20] * 12, model=Discover(s))[2] >= SEEN).float().mean() for s in (-10, 0, 10)]
     assert shares[0] < shares[1] < shares[2]

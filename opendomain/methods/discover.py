@@ -26,6 +26,8 @@ from opendomain.nn.scaling import DomainScaler
 from opendomain.separation.imputation import impute_attributes
 from opendomain.separation.sorter import Sorter, decide
 
+_SUSPECT_SHARE = 0.75
+
 
 class Discover(SolvedMethod):
     """Labels the seen classes, and finds, counts, groups, names and describes the novel ones.
@@ -53,6 +55,8 @@ class Discover(SolvedMethod):
         if shares is None:
             shares = grouped(scene, classes, odds, space.num_novel)
             shares = self._named(scene, shares, namer) if shares.shape[1] > seen or space.novel else shares
+        if shared is None and (decide(shares, seen) >= seen).float().mean() > _SUSPECT_SHARE:
+            note("Most of the target seems novel. If it isn't, these features don't suit both domains: try SigLIP's.")
         if space.seen_attributes is not None:
             self.described.attributes = torch.cat([space.seen_attributes, self._imputed(scene, shares)])
         self.sorter = scene.sorter(self.scaler, data.target, shares)
