@@ -3,6 +3,7 @@
 import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"  # read when huggingface_hub is imported
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # and this when onnxruntime is
 
 import pytest
 import torch
