@@ -14,7 +14,7 @@ import tempfile
 from itertools import permutations
 from pathlib import Path
 
-from opendomain.cli import main
+from measuring import command_line
 
 SROSDA = ["--config", "experiments/methods/srosda.yaml"]
 VARIANTS = ("initialisation_only", "visual_only", "no_alignment", "no_separator", "no_propagation", "no_joint")
@@ -69,8 +69,7 @@ def measure(data: Path, task: str, setting: str, seed: int, extra: list[str]) ->
 
 def fit(flags: list[str], seed: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as out, contextlib.redirect_stdout(io.StringIO()):
-        if status := main(["fit", *flags, f"--seed_everything={seed}", f"--out={out}", "--wandb.mode=disabled"]):
-            raise SystemExit(status)
+        command_line("fit", *flags, f"--seed_everything={seed}", f"--out={out}", "--wandb.mode=disabled")
         return json.loads((Path(out) / "metrics.json").read_text())
 
 

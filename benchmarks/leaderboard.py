@@ -10,8 +10,7 @@ from pathlib import Path
 
 import yaml
 from accuracy import TASKS
-
-from opendomain.cli import main
+from measuring import command_line
 
 REJECTING = ("source_only", "osbp", "sta", "aod")
 NAMING = ("attribute_regressor", "zgcn", "dgcn", "adgcn", "bgcn", "pmd_bgcn", "bnm", "uodtn", "srosda", "discover")
@@ -55,7 +54,4 @@ if __name__ == "__main__":
         for name, content in grids.items():
             (file := arguments.folder / f"{name}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
             out = arguments.folder / f"{name}-{seed}"
-            if status := main(
-                ["sweep", str(file), f"--seed_everything={seed}", f"--out={out}", f"--jobs={arguments.jobs}"]
-            ):
-                raise SystemExit(status)
+            command_line("sweep", file, f"--seed_everything={seed}", f"--out={out}", f"--jobs={arguments.jobs}")

@@ -20,9 +20,9 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
+from measuring import command_line
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from opendomain.cli import main
 from opendomain.datamodules import Folders
 from opendomain.hardware import default_device, fastest_precision, has_fast_bfloat16
 from opendomain.methods import SROSDA
@@ -135,8 +135,7 @@ if __name__ == "__main__":
         ]
         started = time.perf_counter()
         with contextlib.redirect_stdout(io.StringIO()):
-            if status := main(["fit", "--config", "experiments/methods/srosda.yaml", *flags]):
-                raise SystemExit(status)
+            command_line("fit", "--config", "experiments/methods/srosda.yaml", *flags)
         report("the command line", started)
 
         quiet = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}

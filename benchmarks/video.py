@@ -14,9 +14,9 @@ from pathlib import Path
 import av
 import numpy as np
 from lightning import Trainer
+from measuring import command_line
 from sklearn.svm import SVC
 
-from opendomain.cli import main
 from opendomain.datamodules import CCV, Folders
 from opendomain.datamodules.readers.concept_tables import PAPER_TABLE, read_concept_table
 from opendomain.features.videos import FrameChoice, read_frames
@@ -58,7 +58,7 @@ def solvers(folder: Path, scale: float) -> None:
     flags += ["--config=experiments/methods/gda.yaml", f"--out={folder / 'run'}", "--wandb.mode=disabled"]
     links, events = read_concept_table(PAPER_TABLE), np.isin(labels, CCV.EVENTS)
     times = {
-        "GDA, command line": seconds(lambda: main(["fit", *flags])),
+        "GDA, command line": seconds(lambda: command_line("fit", *flags)),
         "GDA, plain Trainer": seconds(lambda: Trainer(max_epochs=1, **quiet).fit(GDA(), Folders(**options))),
         "our S_SVM, all pictures": seconds(
             lambda: Trainer(max_epochs=1, **quiet).fit(SSVM(concepts=True), Folders(**options))
